@@ -128,8 +128,9 @@ std::string printCHeader(const Description &description) {
 
 std::string toIdentifier(std::string_view text) {
   std::string identifier = text.empty() || !llvm::isAlpha(text.front()) ? "m" : "";
+  // Bytes outside ASCII are spelled out, or all names of one length in another script would be the same.
   for (char c : text)
-    identifier += llvm::isAlnum(c) ? c : '_';
+    identifier += llvm::isAlnum(c) ? std::string(1, c) : llvm::isASCII(c) ? "_" : fmt::format("_{:02x}", uint8_t(c));
   return identifier;
 }
 

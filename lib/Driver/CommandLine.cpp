@@ -7,6 +7,7 @@
 #include "Manual.h"
 #include "Options.h"
 #include "snug/Runtime/Description.h"
+#include "snug/Support/ControlGroup.h"
 #include "snug/Support/OutputFile.h"
 #include "snug/Support/Size.h"
 
@@ -88,6 +89,12 @@ public:
         reject("--target", given, "cpu, or a GPU architecture such as sm_80");
       target.sm = *sm;
     };
+    auto parseThreads = [&threads = options.threads](const std::string &given) {
+      if (given == "auto")
+        threads = int(std::min<int64_t>(snug_usable_processors(), kMostThreads));
+      else if (llvm::StringRef(given).getAsInteger(10, threads) || threads < 1 || threads > kMostThreads)
+        reject("--threads", given, "a whole number from 1 to " + std::to_string(kMostThreads) + ", or auto");
+    };
     for (CLI::Option *option :
          {size("--memory-limit", "Bound arguments, outputs, constants and temporaries", budget.totalBytes),
           size("--temp-limit", "Bound the temporaries", budget.tempBytes),
@@ -96,7 +103,9 @@ public:
           text("--donate", "LIST", "Let outputs reuse these arguments, as in 0,2-5", options.donate),
           parsed("--target", "cpu|sm_75|sm_80|sm_86|sm_89|sm_90|sm_100|sm_120", "What to plan for (default: cpu)",
                  parseTarget),
-          integer("--threads", "N", "The most threads to provide for (default: 8)", 1, kMostThreads, options.threads),
+          parsed("--threads", "N",
+                 "The most threads to provide for, or auto for all that this process may use (default: 8)",
+                 parseThreads),
           flag("--strict-math", "Forbid rewrites that can differ on infinities and NaNs", options.plan.strictMath)})
       option->group(kPlanning);
   }

@@ -7,7 +7,9 @@
 #include "snug/Import/Import.h"
 #include "snug/Interpreter/Compare.h"
 #include "snug/Runtime/Npz.h"
+#include "snug/Runtime/WheelLapack.h"
 #include "snug/Support/Phase.h"
+#include "snug/Support/Strings.h"
 
 #include <fmt/format.h>
 #include <llvm/Support/FormatVariadic.h>
@@ -25,9 +27,9 @@ public:
 
   /// Fails now, rather than after a compile, if they do not suit the module.
   void check(const Signature &signature) const {
-    if (file)
-      file->check(signature.arguments);
-    else if (!seed && !signature.arguments.empty())
+    if (int wide = file ? file->check(signature.arguments) : 0)
+      fmt::print(stderr, "snug: warning: narrowing {} from 64 to 32 bits, as JAX does\n", counted(wide, "input"));
+    if (!file && !seed && !signature.arguments.empty())
       failUsage(fmt::format("the module takes arguments, {} in all\n"
                             "note: give them with --inputs FILE.npz, or make them up with --random 0",
                             signature.arguments.size()));
@@ -111,6 +113,8 @@ private:
 
   void callLibrary() {
     const Description &description = library->description();
+    if (description.callsLapack)
+      offerWheelLapack();
     if (description.target.isGpu())
       call(gpuEngine(*library), description.signature, 0);
     else

@@ -29,10 +29,18 @@ std::optional<ScalarOp> Accumulator::simpleOperation() const {
   return node.regions.empty() ? ScalarOp::Add : simpleCombiner(*node.regions[0]);
 }
 
+DType Accumulator::typeOfTile(int result) const {
+  DType type = node.shapes[result].type;
+  return isHalf(type) && simpleOperation() && node.op != Op::Scatter ? DType::F32 : type;
+}
+
 Shape Accumulator::shapeOfSum(int result) const {
-  Shape shape = node.shapes[result];
-  if (isHalf(shape.type) && simpleOperation() && node.op != Op::Scatter)
-    shape.type = DType::F32;
+  // The error of a running sum grows with its length.
+  constexpr int64_t kMostNarrowTiles = 1024;
+  Shape shape{typeOfTile(result), node.shapes[result].dims};
+  if (isFloat(shape.type) && simpleOperation() == ScalarOp::Add && node.op != Op::Scatter &&
+      tileCount > kMostNarrowTiles)
+    shape.type = DType::F64;
   if (parts > 1)
     shape.dims.insert(shape.dims.begin(), parts);
   return shape;
@@ -51,7 +59,7 @@ Values Accumulator::start(Builder &b, ArrayRef<Value> initial) const {
 }
 
 Values Accumulator::addTile(Builder &b, Values tiles) const {
-  DType type = shapeOfSum(0).type;
+  DType type = typeOfTile(0);
   if (node.operands.empty())
     return {b.convert(tiles[0], type)};
   if (node.op == Op::Reduce && simpleOperation())
@@ -93,7 +101,7 @@ Values Accumulator::add(Builder &b, ArrayRef<Value> sums, Values tiles, Value pa
     }
   }
   if (std::optional<ScalarOp> simple = simpleOperation()) {
-    added = {b.apply(*simple, {old[0], added[0]})};
+    added = {b.apply(*simple, {old[0], b.convert(added[0], shapeOfSum(0).type)})};
   } else {
     for (auto [sum, tile] : llvm::zip_equal(old, added))
       tile = b.concatenate({withLeadingUnit(b, sum), withLeadingUnit(b, tile)}, 0);

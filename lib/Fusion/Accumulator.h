@@ -14,11 +14,12 @@ namespace snug {
 
 class Accumulator {
 public:
-  /// With `parts` above 1, the accumulators are stacked.
-  Accumulator(Node node, const Factor &factor, int parts) : node(std::move(node)), factor(factor), parts(parts) {}
+  /// With `parts` above 1, the accumulators are stacked. Each takes about `tiles` tiles.
+  Accumulator(Node node, const Factor &factor, int parts, int64_t tiles)
+      : node(std::move(node)), factor(factor), parts(parts), tileCount(tiles) {}
   /// For a plain sum of arrays.
-  static Accumulator ofSum(const Shape &shape, const Factor &factor, int parts) {
-    return {Node{.shapes = {shape}}, factor, parts};
+  static Accumulator ofSum(const Shape &shape, const Factor &factor, int parts, int64_t tiles) {
+    return {Node{.shapes = {shape}}, factor, parts, tiles};
   }
 
   /// Whether the tiles may be combined in any order.
@@ -35,6 +36,7 @@ public:
 
 private:
   std::optional<ScalarOp> simpleOperation() const;
+  DType typeOfTile(int result) const;
   Shape shapeOfSum(int result) const;
   Values addTile(Builder &b, Values tiles) const;
   Values addScatter(Builder &b, ArrayRef<Value> sums, Values tiles, Value part) const;
@@ -42,6 +44,7 @@ private:
   Node node;
   const Factor &factor;
   int parts;
+  int64_t tileCount;
 };
 
 } // namespace snug

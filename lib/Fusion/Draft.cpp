@@ -5,6 +5,7 @@
 #include "GroupCost.h"
 #include "KernelFormation.h"
 #include "MemoryModel.h"
+#include "snug/Transforms/Pinning.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -140,6 +141,8 @@ int64_t Estimator::workspaceOf(const Draft &draft, const Group &group, const Mac
 }
 
 DraftRef Estimator::draft(Region region, const Setting &setting, std::vector<Move> moves) {
+  if (std::optional<Graph> settled = settlePinnedSums(*region))
+    region = std::make_shared<const Graph>(std::move(*settled));
   auto draft = std::make_shared<Draft>(std::move(region), std::move(moves));
   const Graph &graph = draft->graph;
   Machine machine{gpu, setting.threads};

@@ -3,6 +3,7 @@
 #include "ElementEmitter.h"
 
 #include "snug/Graph/Builder.h"
+#include "snug/Graph/Folds.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -186,8 +187,12 @@ Dims ElementEmitter::foldedExtents(const Node &node) const {
   return extents;
 }
 
-DType ElementEmitter::accumulatorType(const Node &node, int result) {
+DType ElementEmitter::accumulatorType(const Node &node, int result) const {
+  // A sum in order has no blocks or lanes to keep its error from growing with its length.
+  constexpr int64_t kLongestNarrowChain = 512;
   DType type = node.shapes[result].type;
+  if (node.rounding == Rounding::InOrder && simpleFoldOf(node) && foldedCount(graph, node) > kLongestNarrowChain)
+    return DType::F64;
   return isHalf(type) && simpleFoldOf(node) ? DType::F32 : type;
 }
 

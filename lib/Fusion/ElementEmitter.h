@@ -48,7 +48,7 @@ public:
   /// For a Reduce, ReduceWindow, Dot or Convolution: the extents that it folds over, the type that it sums in, and what
   /// it takes in for one element of its result at one place among those extents. A product gives its two factors.
   Dims foldedExtents(const Node &node) const;
-  static DType accumulatorType(const Node &node, int result);
+  DType accumulatorType(const Node &node, int result) const;
   Index reducedIndex(const Node &reduce, ArrayRef<ExprId> index, ArrayRef<ExprId> place) const;
   Exprs foldInputs(const Node &node, ArrayRef<ExprId> index, ArrayRef<ExprId> place);
   /// The result of a fold with a simple combiner, given the fold of its inputs alone.

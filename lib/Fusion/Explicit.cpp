@@ -16,9 +16,6 @@ namespace {
 /// A transposed copy pays once each element is read this often, down columns at least a vector long.
 constexpr int64_t kLeastReuse = 8, kLeastColumn = 16, kLongestShortRow = 32;
 
-/// A longer sum loses accuracy if it is added in order, and a kernel may share it among threads.
-constexpr int64_t kLongestRepeatableSum = 1024;
-
 using RegionCache = llvm::DenseMap<const Graph *, Region>;
 
 class ExplicitRewriter {
@@ -26,7 +23,6 @@ public:
   ExplicitRewriter(const Graph &graph, RegionCache &regions)
       : graph(graph), traits(graph), regions(regions), map(graph) {
     findShortRows();
-    findCompared();
   }
 
   Graph run() {
@@ -38,7 +34,6 @@ public:
         map[id] = node.operands;
         continue;
       }
-      node.rounding = isCompared[id] ? roundingOf(id) : Rounding::Free;
       if (node.op == Op::Convolution || node.op == Op::ReduceWindow)
         padExplicitly(node);
       else if (node.op == Op::Broadcast && hasShortRows[id])
@@ -83,44 +78,6 @@ private:
         for (Value operand : node.operands)
           hasShortRows[operand.node] = true;
     }
-  }
-
-  /// Marks what reaches a test of two floats for equality with no sum on the way, as in the gradient of a maximum.
-  void findCompared() {
-    isCompared.resize(graph.size());
-    for (NodeId id = graph.size(); id-- > 0;) {
-      const Node &node = graph[id];
-      bool compares = (node.is(ScalarOp::Eq) || node.is(ScalarOp::Ne)) &&
-                      isFloat(graph.shapeOf(node.operands[0]).type) && node.operands[0] != node.operands[1] &&
-                      llvm::none_of(node.operands, [&](Value operand) {
-                        return traits[operand].role == Role::Map && traits[operand].inputs.empty();
-                      });
-      if (compares || (isCompared[id] && passesRoundingOn(id)))
-        for (Value operand : node.operands)
-          isCompared[operand.node] = true;
-    }
-  }
-
-  bool passesRoundingOn(NodeId id) const {
-    const Node &node = graph[id];
-    Role role = traits[id].role;
-    if (role == Role::Map || role == Role::Rename)
-      return true;
-    bool selects =
-        role == Role::Update || node.op == Op::Sort || (role == Role::Fold && roundingOf(id) == Rounding::Free);
-    return selects && node.resultCount() == 1 && isFloat(node.shape().type);
-  }
-
-  Rounding roundingOf(NodeId id) const {
-    const Node &node = graph[id];
-    bool isProduct = node.op == Op::Dot || node.op == Op::Convolution;
-    if (!isFloat(node.shape().type) || (!isProduct && node.op != Op::Reduce && node.op != Op::ReduceWindow))
-      return Rounding::Free;
-    if (std::optional<ScalarOp> simple = simpleFoldOf(node); simple != ScalarOp::Add && simple != ScalarOp::Mul)
-      return Rounding::Free;
-    if (foldedCount(graph, node) > kLongestRepeatableSum)
-      return Rounding::Once;
-    return traits[id].isContraction ? Rounding::MicroKernel : Rounding::InOrder;
   }
 
   Value ownSplat(Value value) {
@@ -222,7 +179,7 @@ private:
   RegionCache &regions;
   Builder b;
   ValueMap map;
-  std::vector<bool> hasShortRows, isCompared;
+  std::vector<bool> hasShortRows;
   llvm::DenseMap<Value, Value> transposed;
   llvm::DenseMap<std::pair<Value, uint64_t>, Value> padded;
 };

@@ -83,7 +83,7 @@ public:
       break;
     }
     // Tiles along a sum would change its order.
-    if (node.rounding != Rounding::Free && node.rounding != Rounding::Once)
+    if (node.rounding != Rounding::Free)
       llvm::erase_if(factors, [](const Factor &factor) { return factor.kind == Factor::Kind::Reduced; });
     return std::move(factors);
   }

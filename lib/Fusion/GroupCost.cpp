@@ -38,7 +38,8 @@ void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machi
   const Shape &first = graph.shapeOf(node.operands[0]);
   auto elements = double(first.elements());
   double operation = machine.operation(first.type);
-  cost.points = elements;
+  bool isSerial = node.op == Op::Scan && node.rounding != Rounding::Free;
+  cost.points = isSerial ? elements / double(first.dims[node.as<ScanAttrs>().dim]) : elements;
   switch (node.op) {
   case Op::Sort: {
     cost.flops = elements * std::log2(2 * double(node.shape().dims[node.dim()]));
@@ -91,7 +92,9 @@ GroupCost costOfGroup(const Graph &graph, const GraphTraits &traits, const Group
     addContraction(graph, node, machine, cost);
   else if (traits[group.root].role == Role::Whole)
     addLibraryKernel(graph, node, machine, cost);
-  else if (!group.folds.empty())
+  else if (node.op == Op::Scatter && node.rounding != Rounding::Free && !node.as<IndexingAttrs>().unique)
+    cost.points /= double(graph.shapeOf(node.operands.back()).elements());
+  else if (!group.folds.empty() && node.rounding == Rounding::Free)
     cost.points *= std::max(1.0, double(foldedCount(graph, node)) / 8);
   // Arithmetic hides part of the wait for memory, except where a CPU packs first and multiplies afterwards.
   double exposed = traits[group.mainNode()].isContraction && !machine.gpu ? 1 : 0.5;

@@ -212,7 +212,7 @@ private:
     if (traits[id].role != Role::Fold || host.folds.empty())
       return true;
     const Node &fold = graph[host.folds.front()];
-    return fold.op == Op::Reduce && graph[id].op == Op::Reduce &&
+    return fold.op == Op::Reduce && graph[id].op == Op::Reduce && fold.rounding == graph[id].rounding &&
            innerPathOf(graph, fold) == innerPathOf(graph, graph[id]) && host.folds.size() < kMostFolds;
   }
 

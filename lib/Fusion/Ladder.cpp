@@ -10,6 +10,7 @@
 #include "snug/Support/Error.h"
 #include "snug/Support/Strings.h"
 #include "snug/Transforms/Checkpoint.h"
+#include "snug/Transforms/Pinning.h"
 #include "snug/Transforms/Pipeline.h"
 #include "snug/Transforms/RunningMaximum.h"
 
@@ -149,7 +150,10 @@ private:
   }
 
   Plan finish(const Draft &draft) const {
-    Plan plan{.graph = draft.graph, .moves = draft.moves, .seconds = draft.seconds, .flops = draft.flops};
+    Plan plan{.graph = settlePinnedSumsThroughout(draft.graph),
+              .moves = draft.moves,
+              .seconds = draft.seconds,
+              .flops = draft.flops};
     plan.program =
         bufferize(plan.graph, module.signature, options.target, [&](const Graph &graph, RegionContext context) {
           return scheduleGraph(graph, context, options.target.isGpu());

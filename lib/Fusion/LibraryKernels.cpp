@@ -25,7 +25,7 @@ decltype(Kernel::body) bodyOf(const Graph &graph, const Node &node) {
     return SortKernel{linesOf(first, node.dim()), result[node.dim()], scalarFunctionOf(*node.regions[0])};
   case Op::Scan:
     return ScanKernel{linesOf(first, node.as<ScanAttrs>().dim), node.as<ScanAttrs>().reverse,
-                      combinerOf(*node.regions[0])};
+                      combinerOf(*node.regions[0]), node.rounding != Rounding::Free};
   case Op::PlanarFft:
     return FftKernel{linesOf(first, node.as<PlanarFftAttrs>().dim), node.as<PlanarFftAttrs>().inverse};
   case Op::TriangularSolve:
@@ -52,14 +52,14 @@ Operation formLibraryKernel(const Graph &graph, const GraphTraits &traits, NodeI
     operation.kernel->slots.push_back({graph.shapeOf(value).type, graph.shapeOf(value).elements(), written});
     operation.values.push_back(traits.storageOf(value));
   };
-  // A scan's inits are neutral.
-  int inputs = node.op == Op::Scan ? node.resultCount() : int(node.operands.size());
-  for (Value operand : ArrayRef(node.operands).take_front(inputs))
+  int inputs = int(node.operands.size());
+  for (Value operand : node.operands)
     addSlot(operand, false);
   for (int r = 0; r < node.resultCount(); ++r) {
     addSlot({id, r}, true);
     int replaced = node.op == Op::TriangularSolve ? 1 : r;
-    if (node.op != Op::Lapack && node.op != Op::Opaque && graph.shapeOf(node.operands[replaced]) == node.shapes[r])
+    if ((node.op != Op::Lapack || r == 0) && node.op != Op::Opaque &&
+        graph.shapeOf(node.operands[replaced]) == node.shapes[r])
       operation.shareable.emplace_back(inputs + r, replaced);
   }
   return operation;

@@ -77,6 +77,8 @@ public:
     std::optional<ContractionKernel> contraction;
     if (traits[group.mainNode()].isContraction)
       contraction = asContraction(loop);
+    if (const Node &main = graph[group.mainNode()]; contraction && main.rounding != Rounding::Free)
+      contraction->pinnedFactors = graph.shapeOf(main.operands[0]).type;
     if (contraction)
       return finish(std::move(*contraction));
     unrollShortAxes(loop, slots);
@@ -132,17 +134,17 @@ private:
       const Node &node = graph[id];
       Reduction reduction{.inputs = emitter.foldInputs(node, point, place)};
       if (std::optional<ScalarOp> simple = simpleFoldOf(node)) {
-        DType type = ElementEmitter::accumulatorType(node, 0);
+        DType type = emitter.accumulatorType(node, 0);
         if (reduction.inputs.size() == 2)
           reduction.inputs = {exprs.apply(ScalarOp::Mul, reduction.inputs)};
         reduction.inits = {exprs.constant(type, identityOf(*simple, type).bitsAt(0))};
         reduction.combiner = combinerOf(*combinerRegion(*simple, type));
-        reduction.ordered = node.rounding == Rounding::InOrder;
+        reduction.ordered = node.rounding != Rounding::Free;
         ExprId result = emitter.finishSimpleFold(node, exprs.argument(accumulators++, type, parallel));
         folded[{id, 0}] = result;
       } else {
         reduction.combiner = combinerOf(*node.regions[0]);
-        reduction.ordered = node.op == Op::ReduceWindow;
+        reduction.ordered = node.op == Op::ReduceWindow || node.rounding != Rounding::Free;
         for (int r = 0; r < node.resultCount(); ++r) {
           reduction.inits.push_back(emitter.element(node.operands[node.resultCount() + r], {}));
           folded[{id, r}] = exprs.argument(accumulators++, node.shapes[r].type, parallel);
@@ -170,6 +172,7 @@ private:
     auto [at, inside] = emitter.indexed(node.as<IndexingAttrs>(), ArrayRef(node.operands).drop_front(2 * count),
                                         node.shape(), graph.shapeOf(updates[0]), point);
     Store store{.index = emitter.flatten(at, node.shape().dims), .mask = exprs[inside].min ? kNoExpr : inside};
+    store.ordered = node.rounding != Rounding::Free;
     bool overwrites = true;
     for (int r = 0; r < count; ++r) {
       store.values.push_back(emitter.element(updates[r], point));

@@ -3,6 +3,7 @@
 #include "LoopMoves.h"
 
 #include "TileBody.h"
+#include "snug/Transforms/Pinning.h"
 
 #include <llvm/ADT/SetVector.h>
 
@@ -24,8 +25,7 @@ std::set<NodeId> expansionOf(const Graph &graph, const GraphTraits &traits, Valu
     bool isFree = traits[value].role == Role::Map && traits[value].inputs.empty();
     if ((!isLarge && !isFree) || traits[value].role == Role::Leaf)
       continue;
-    if (isControlFlow(node) || node.op == Op::Opaque || node.rounding == Rounding::Once ||
-        cone.size() > kLargestSunkCone)
+    if (isControlFlow(node) || node.op == Op::Opaque || cone.size() > kLargestSunkCone)
       return {};
     if (cone.insert(value.node).second)
       llvm::append_range(pending, node.operands);
@@ -70,6 +70,9 @@ std::optional<Graph> sinkInvariants(const Graph &graph, const GraphTraits &trait
   for (NodeId cloned : sunk)
     llvm::for_each(graph[cloned].operands, pass);
 
+  Graph changed = graph;
+  for (NodeId cloned : sunk)
+    pin(changed, cloned);
   node.operands.resize(fixed);
   llvm::append_range(node.operands, passed);
   for (Region &region : node.regions) {
@@ -82,12 +85,12 @@ std::optional<Graph> sinkInvariants(const Graph &graph, const GraphTraits &trait
       inside[value] = b.parameter(graph.shapeOf(value));
     auto lookUp = [&](Value value) { return inside[value]; };
     for (NodeId cloned : sunk)
-      for (Value clone : b.clone(graph[cloned], Values(llvm::map_range(graph[cloned].operands, lookUp))))
+      for (Value clone : b.clone(changed[cloned], Values(llvm::map_range(graph[cloned].operands, lookUp))))
         inside[{cloned, clone.result}] = clone;
     llvm::append_range(arguments, llvm::map_range(invariants, lookUp));
     region = b.finishRegion(b.inlineGraph(*region, arguments));
   }
-  return withNode(graph, id, std::move(node));
+  return withNode(changed, id, std::move(node));
 }
 
 Graph unrollTwice(const Graph &graph, NodeId id) {

@@ -4,6 +4,7 @@
 
 #include "PostOrder.h"
 #include "snug/Graph/Builder.h"
+#include "snug/Transforms/Pinning.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/DenseSet.h>
@@ -109,8 +110,7 @@ private:
     for (size_t next = 0; next < replayed.size() && candidate.isPossible; ++next) {
       const Group &group = groups[replayed[next]];
       candidate.seconds += draft.steps[replayed[next]].seconds;
-      candidate.isPossible = graph[group.root].op != Op::Opaque && graph[group.mainNode()].rounding != Rounding::Once &&
-                             replayed.size() < kLongestReplay;
+      candidate.isPossible = graph[group.root].op != Op::Opaque && replayed.size() < kLongestReplay;
       for (const Group::Read &read : group.reads)
         if (auto other = numbers.find(read.value); other != numbers.end()) {
           candidate.neighbours.push_back(other->second);
@@ -188,7 +188,7 @@ private:
       if (draft.traits[value].role == Role::Leaf)
         return graph[value].op != Op::Undefined;
       return homeOf(value) >= 0 && homeOf(value) <= peak && draft.grouping.isKept(value) && !dropped.contains(value) &&
-             (outlivesPeak(value) || graph[value].op == Op::Opaque || graph[value].rounding == Rounding::Once);
+             (outlivesPeak(value) || graph[value].op == Op::Opaque);
     };
     auto lookUp = [&](Value value) { return isKept(value) ? early(value) : late(value); };
     auto needs = [&](int id, llvm::function_ref<void(int)> push) {
@@ -209,7 +209,16 @@ private:
     for (Value result : graph.results)
       if (!isKept(result))
         addLate(result.node);
-    return b.finish(Values(llvm::map_range(graph.results, lookUp)));
+    Graph result = b.graph();
+    result.results = Values(llvm::map_range(graph.results, lookUp));
+    std::vector<bool> isLive = coneOf(result, result.results);
+    for (NodeId id = 0; id < graph.size(); ++id)
+      if (!early[id].empty() && !late[id].empty() && isLive[early[id][0].node] && isLive[late[id][0].node]) {
+        pin(result, early[id][0].node);
+        result.nodes[late[id][0].node].rounding = result[early[id][0]].rounding;
+        result.nodes[late[id][0].node].regions = result[early[id][0]].regions;
+      }
+    return withoutDeadNodes(std::move(result));
   }
 
   const Draft &draft;

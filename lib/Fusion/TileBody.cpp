@@ -33,7 +33,7 @@ public:
   Values run(ReducedEmitter addReduced) {
     findExtents();
     for (NodeId id : stage.nodes) {
-      const Node &node = graph[id];
+      const Node &node = group.nodeOf(graph, id);
       const Factor &factor = memberOf(id).factor;
       b.source = node.source;
       Values operands = operandsOf(id);
@@ -118,7 +118,7 @@ private:
         Values operands;
         for (Value operand : graph[id].operands)
           operands.push_back(wholes[operand]);
-        for (auto [result, clone] : llvm::enumerate(b.clone(graph[id], operands)))
+        for (auto [result, clone] : llvm::enumerate(b.clone(group.nodeOf(graph, id), operands)))
           wholes.try_emplace({id, int(result)}, clone);
       });
     return wholes[value];

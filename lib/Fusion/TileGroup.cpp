@@ -168,6 +168,11 @@ private:
 
 } // namespace
 
+const Node &TileGroup::nodeOf(const Graph &graph, NodeId id) const {
+  auto found = repeated.find(id);
+  return found == repeated.end() ? graph[id] : found->second;
+}
+
 int64_t TileGroup::spanOf(const Graph &graph, Value result) const {
   const Member &maker = members.find(result.node)->second;
   return std::llround(double(maker.span) * resultRatio(graph, result, maker.factor));

@@ -51,6 +51,8 @@ struct TileGroup {
     Values inputs, outputs;
   };
 
+  /// A node as the loops and the rest of the graph must copy it.
+  const Node &nodeOf(const Graph &graph, NodeId id) const;
   /// The span of a member's result that has the factor.
   int64_t spanOf(const Graph &graph, Value result) const;
   /// Whether a member reads this operand as a tile of another member, if that one is in the same stage.
@@ -60,6 +62,8 @@ struct TileGroup {
   std::vector<Stage> stages;
   /// The nodes that are still needed outside the loops.
   std::vector<bool> stays;
+  /// The nodes of which some element is made more than once, pinned.
+  llvm::DenseMap<NodeId, Node> repeated;
   /// The most tiles that the loops can have: every span is a multiple of it.
   int64_t units = 0;
   /// What other options could have changed.

@@ -104,10 +104,14 @@ public:
   }
 
 private:
-  Accumulator accumulatorOf(NodeId id) const { return {graph[id], group.members.find(id)->second.factor, parts}; }
+  int64_t tilesPerPart() const { return group.units / tiling.units / parts; }
+  Accumulator accumulatorOf(NodeId id) const {
+    return {graph[id], group.members.find(id)->second.factor, parts, tilesPerPart()};
+  }
 
   Accumulator sumOf(Value value) const {
-    return Accumulator::ofSum(graph.shapeOf(value), group.members.find(value.node)->second.factor, parts);
+    return Accumulator::ofSum(graph.shapeOf(value), group.members.find(value.node)->second.factor, parts,
+                              tilesPerPart());
   }
 
   /// Each is an input of the stage, or is cloned from its inputs.
@@ -128,7 +132,7 @@ private:
     for (Value operand : Accumulator::initialOperands(graph[id])) {
       if (!lookUp(operand))
         order.visit(operand.node, needs, [&](int node) {
-          map[node] = outer.clone(graph[node], Values(llvm::map_range(graph[node].operands, mapped)));
+          map[node] = outer.clone(group.nodeOf(graph, node), Values(llvm::map_range(graph[node].operands, mapped)));
         });
       initial.push_back(mapped(operand));
     }
@@ -182,7 +186,7 @@ private:
   }
 
   void addLoopOverParts() {
-    int64_t trips = group.units / tiling.units / parts;
+    int64_t trips = tilesPerPart();
     auto addTrip = [&](Builder &b, Value index, Values carried, Values invariants) {
       Value part = invariants.pop_back_val();
       Value first =
@@ -241,7 +245,7 @@ Graph spliceStages(const Graph &graph, const TileGroup &group, ArrayRef<const Gr
   ValueMap map(graph);
   auto emit = [&](int item) {
     if (item < graph.size()) {
-      map[item] = b.clone(graph[item], map(graph[item].operands));
+      map[item] = b.clone(group.nodeOf(graph, item), map(graph[item].operands));
       return;
     }
     const TileGroup::Stage &stage = group.stages[item - graph.size()];

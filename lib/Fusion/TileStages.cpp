@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "TileStages.h"
+#include "snug/Transforms/Pinning.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
@@ -42,6 +43,7 @@ public:
       }
     }
     llvm::erase_if(group.stages, [](const TileGroup::Stage &stage) { return stage.outputs.empty(); });
+    pinRepeats();
   }
 
 private:
@@ -163,7 +165,7 @@ private:
     bool isShared = isWhole || own.wantedBy.size() > 1 || (own.isHeavy && own.wantedBy.front() != home);
     bool isResult = traits.lastUser[id] == graph.size() ||
                     (graph[id].op == Op::Reshape && llvm::is_contained(graph.results, Value{id, 0}));
-    bool mayRecompute = isLarge && own.isHeavy && !own.isCloned && !isResult && graph[id].rounding != Rounding::Once;
+    bool mayRecompute = isLarge && own.isHeavy && !own.isCloned && !isResult;
     group.crossesStages |= isShared && mayRecompute;
 
     if (!isShared || own.isCloned || (mayRecompute && options.recompute) || !canBeDelivered(id, member)) {
@@ -180,6 +182,19 @@ private:
       if (isReduced || neededWhole.contains(value))
         group.stages[home].outputs.push_back(value);
     return false;
+  }
+
+  /// A halo repeats the elements at the edges of its tile, and a clone is made for every tile.
+  void pinRepeats() {
+    std::vector<int> copies(group.stays.begin(), group.stays.end());
+    for (const TileGroup::Stage &stage : group.stages)
+      for (NodeId id : stage.nodes)
+        copies[id] += options.halos && memberOf(id)->factor.kind != Factor::Kind::Reduced ? 2 : 1;
+    for (auto [value, stage] : wholeReads)
+      copies[value.node] += 2 * facts[value.node].isCloned;
+    for (NodeId id = 0; id < graph.size(); ++id)
+      if (copies[id] > 1 && (isFold(graph[id].op) || !graph[id].regions.empty()))
+        group.repeated[id] = pinned(graph, graph[id]);
   }
 
   void place(NodeId id) {

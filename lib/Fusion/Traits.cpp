@@ -54,8 +54,9 @@ void classifyFold(const Graph &graph, const Node &node, bool broadcasts, Traits 
     traits.ownCost *= float(count);
   } else if (isProduct && isFloat(node.shape().type)) {
     ProductSize size = productSizeOf(graph, node);
-    int64_t narrowest = node.rounding == Rounding::MicroKernel ? 1 : kUnrolledExtent;
-    traits.isContraction = node.rounding != Rounding::InOrder && std::min(size.rows, size.columns) > narrowest;
+    int64_t side = std::min(size.rows, size.columns);
+    traits.isContraction =
+        node.rounding == Rounding::Free ? side > kUnrolledExtent : node.rounding == Rounding::MicroKernel && side > 1;
     if (node.op == Op::Convolution && !traits.isContraction && size.batch == 1)
       traits.ownCost = kNarrowConvolutionCost;
   }
@@ -113,39 +114,10 @@ Traits classify(const Graph &graph, const Node &node, bool broadcasts) {
   return traits;
 }
 
-bool isFold(Op op) { return op == Op::Reduce || op == Op::ReduceWindow || op == Op::Dot || op == Op::Convolution; }
-
 } // namespace
 
 bool isControlFlow(const Node &node) {
   return node.op == Op::While || node.op == Op::For || node.op == Op::Case || node.op == Op::Call;
-}
-
-ProductSize productSizeOf(const Graph &graph, const Node &node) {
-  const Dims &result = node.shape().dims, &rhs = graph.shapeOf(node.operands[1]).dims;
-  ProductSize size;
-  if (node.op == Op::Convolution) {
-    const auto &attrs = node.as<ConvolutionAttrs>();
-    int64_t features = result[attrs.output[1]];
-    size.batch = attrs.featureGroups * attrs.batchGroups;
-    size.columns = features / size.batch;
-    size.rows = product(result) / features;
-    size.depth = product(rhs) / features;
-    return size;
-  }
-  const auto &labels = node.as<DotAttrs>();
-  for (auto [label, extent] : llvm::zip_equal(labels.rhs, rhs))
-    (label >= int64_t(result.size())         ? size.depth
-     : llvm::is_contained(labels.lhs, label) ? size.batch
-                                             : size.columns) *= extent;
-  size.rows = product(result) / (size.batch * size.columns);
-  return size;
-}
-
-int64_t foldedCount(const Graph &graph, const Node &node) {
-  if (node.op == Op::Reduce)
-    return graph.shapeOf(node.operands[0]).elements() / node.shape().elements();
-  return node.op == Op::ReduceWindow ? product(node.as<WindowAttrs>().sizes) : productSizeOf(graph, node).depth;
 }
 
 void GraphTraits::gatherCone(const Graph &graph, NodeId id, ArrayRef<int> userCounts) {

@@ -4,6 +4,7 @@
 
 #include "Machine.h"
 
+#include "snug/Graph/Folds.h"
 #include "snug/Graph/Graph.h"
 
 namespace snug {
@@ -19,17 +20,6 @@ enum class Role : uint8_t {
 
 /// Parallel axes up to this long are unrolled, so what does not depend on them is computed once.
 constexpr int64_t kUnrolledExtent = 4;
-
-/// A Dot or Convolution as a batch of matrix products.
-struct ProductSize {
-  int64_t batch = 1, rows = 1, columns = 1, depth = 1;
-
-  double terms() const { return double(batch) * double(rows) * double(columns) * double(depth); }
-};
-ProductSize productSizeOf(const Graph &graph, const Node &node);
-
-/// How many elements a Reduce, ReduceWindow, Dot or Convolution folds into each one of its result.
-int64_t foldedCount(const Graph &graph, const Node &node);
 
 bool isControlFlow(const Node &node);
 

@@ -13,6 +13,17 @@ std::vector<SmallVector<NodeId, 2>> usersOf(const Graph &graph) {
   return users;
 }
 
+std::vector<bool> coneOf(const Graph &graph, ArrayRef<Value> roots) {
+  std::vector<bool> needed(graph.size());
+  for (Value root : roots)
+    needed[root.node] = true;
+  for (NodeId id = graph.size(); id-- > 0;)
+    if (needed[id])
+      for (Value operand : graph[id].operands)
+        needed[operand.node] = true;
+  return needed;
+}
+
 Graph withoutDeadNodes(Graph graph) {
   std::vector<bool> live(graph.size());
   for (Value result : graph.results)

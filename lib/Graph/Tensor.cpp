@@ -3,6 +3,7 @@
 #include "snug/Graph/Tensor.h"
 
 #include "snug/Support/Error.h"
+#include "snug/Support/Memory.h"
 
 #include <llvm/ADT/APFloat.h>
 #include <llvm/Support/MathExtras.h>
@@ -18,6 +19,14 @@ constexpr std::align_val_t kAlignment{64};
 
 const llvm::fltSemantics &halfSemantics(DType type) {
   return type == DType::F16 ? llvm::APFloat::IEEEhalf() : llvm::APFloat::BFloat();
+}
+
+/// The kernel grants any request, and kills a process that then touches more than its control group allows.
+std::byte *allocate(int64_t bytes) {
+  constexpr int64_t kLeastCheckedBytes = 16 << 20;
+  if (bytes >= kLeastCheckedBytes && bytes > obtainableBytes())
+    throw std::bad_alloc();
+  return static_cast<std::byte *>(operator new(bytes, kAlignment));
 }
 
 } // namespace
@@ -54,8 +63,8 @@ double decodeNumber(DType type, uint64_t bits) {
 }
 
 Tensor::Tensor(Shape shape)
-    : arrayShape(std::move(shape)), storage(static_cast<std::byte *>(operator new(arrayShape.bytes(), kAlignment)),
-                                            [](std::byte *bytes) { operator delete(bytes, kAlignment); }) {}
+    : arrayShape(std::move(shape)),
+      storage(allocate(arrayShape.bytes()), [](std::byte *bytes) { operator delete(bytes, kAlignment); }) {}
 
 Tensor Tensor::scalar(DType type, double value) {
   Tensor result(Shape{type, {}});
@@ -74,6 +83,11 @@ Tensor Tensor::fromBits(DType type, uint64_t bits) {
 
 Tensor Tensor::viewedAs(Shape shape) const {
   SNUG_CHECK(shape.bytes() == arrayShape.bytes(), "a view must keep the size");
+  return prefixAs(std::move(shape));
+}
+
+Tensor Tensor::prefixAs(Shape shape) const {
+  SNUG_CHECK(shape.bytes() <= arrayShape.bytes(), "a prefix cannot be larger than its array");
   Tensor result = *this;
   result.arrayShape = std::move(shape);
   return result;

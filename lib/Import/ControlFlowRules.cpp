@@ -123,6 +123,25 @@ Values lowerMap(Instruction &op) {
                        : mapInLoop(op, bodies.front(), captured)};
 }
 
+/// The operation of a scan's body that is `(x, carry) -> (x op carry, x op carry)`.
+std::optional<ScalarOp> runningOperation(Graph body) {
+  if (body.results.size() != 2 || body.results[0] != body.results[1])
+    return std::nullopt;
+  body.results.pop_back();
+  return simpleCombiner(body);
+}
+
+/// Unlike a loop's carry, a Scan's running value may be wider than its elements.
+Values scanInOnePass(Instruction &op, ScalarOp simple, ScanAttrs attrs) {
+  Builder &builder = op.builder;
+  Shape shape = op.shape(0);
+  Value all = builder.add(Op::Scan, {op.operand(0)}, {shape}, attrs, {combinerRegion(simple, shape.type)}).front();
+  all =
+      builder.apply(simple, {all, builder.broadcast(op.operand(1), shape.dims, otherDims(shape.rank(), {attrs.dim}))});
+  int64_t last = attrs.reverse ? 0 : shape.dims[attrs.dim] - 1;
+  return {all, builder.reshape(builder.sliceDim(all, attrs.dim, last, last + 1), op.shape(1).dims)};
+}
+
 /// The carries are the operands that the body takes whole.
 Values lowerScan(Instruction &op) {
   Stepping stepping{.dim = op.dimension("dimension", op.shape(0).rank()), .reverse = op.flag("is_reverse")};
@@ -147,6 +166,9 @@ Values lowerScan(Instruction &op) {
     returns.push_back(sliceOf(op.resultShape(i)));
   returns.append(shapesOf(op.builder.graph(), stepping.carries));
   op.checkBody(*bodies.front(), "computation", parameters, returns);
+  if (std::optional<ScalarOp> simple = op.flag("is_associative") ? runningOperation(*bodies.front()) : std::nullopt;
+      simple && stepping.carries.size() == 1 && trips > 0)
+    return scanInOnePass(op, *simple, {dim, stepping.reverse});
   return stepAlong(op.builder, bodies.front(), stepping);
 }
 

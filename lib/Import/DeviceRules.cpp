@@ -104,6 +104,8 @@ void addAnnotationCalls(Rules &rules) {
        {"SPMDFullToShardShape", "SPMDShardToFullShape", "xla.sdy.GlobalToLocalShape", "xla.sdy.LocalToGlobalShape"})
     rules[target] = lowerShardShapeChange;
   rules["AllocateBuffer"] = lowerAllocation;
+  // Its only effect is that XLA computes its operand.
+  rules["dce_sink"] = [](Instruction &op) { return withScratch(op, {}); };
 }
 
 } // namespace snug::import

@@ -151,6 +151,17 @@ Values lowerLogistic(Instruction &op) {
   return {(1 / (1 + exp(-x))).as(op.shape(0).type)};
 }
 
+/// F64 holds the product of two halves exactly, and leaves room to round again.
+Values lowerFma(Instruction &op) {
+  op.expectOperands(3);
+  unifyOperands(op, 0, op.shape(0).type);
+  DType type = op.shape(0).type;
+  op.require(isFloat(type), "does not take {}", nameOf(type));
+  for (Value &operand : op.operands)
+    operand = op.builder.convert(operand, isHalf(type) ? DType::F64 : type);
+  return {op.builder.convert(op.builder.apply(ScalarOp::Fma, op.operands), type)};
+}
+
 /// Rounds the fraction to nearest even, then flushes what the narrower exponent cannot hold.
 Values lowerReducePrecision(Instruction &op) {
   op.expectOperands(1);
@@ -197,7 +208,6 @@ Values lowerMultiplyHigh(Instruction &op) {
 
 /// CHLO's `broadcast_add` and its kin align their operands as NumPy does, unless told otherwise.
 Values lowerBroadcasting(Instruction &op) {
-  op.expectOperands(2);
   Dims extents = op.resultShape().dims;
   for (Value &operand : op.operands) {
     Shape shape = op.builder.shapeOf(operand);
@@ -289,9 +299,11 @@ void addElementwiseRules(Rules &rules) {
   rules["clamp"] = lowerClamp;
   rules["convert"] = lowerConvert;
   rules["bitcast_convert"] = lowerBitcastConvert;
+  rules["fma"] = lowerFma;
   rules["logistic"] = lowerLogistic;
   rules["reduce_precision"] = lowerReducePrecision;
   rules["mulhi"] = lowerMultiplyHigh;
+  rules["broadcast_select"] = lowerBroadcasting;
   for (std::string name : {"add",
                            "and",
                            "atan2",

@@ -125,6 +125,10 @@ Values lowerOrgqr(const Call &call) {
   call.op.require(tau.rank() > 0 && tau == call.batched(call.a.type, tau.dims.back()) &&
                       tau.dims.back() <= call.columns && call.columns <= call.rows,
                   "cannot form {} from reflectors of {}", call.a, tau);
+  if (tau.dims.back() == 0) {
+    auto counter = [&](int dim) { return Term(call.builder, call.builder.iota({DType::S32, call.a.dims}, dim)); };
+    return {(counter(call.a.rank() - 2) == counter(call.a.rank() - 1)).as(call.a.type)};
+  }
   return call.run(Routine::Orgqr, 0, {call.a}, {call.secondArray()});
 }
 
@@ -138,11 +142,13 @@ Values lowerSvd(const Call &call) {
   Instruction &op = call.op;
   int64_t least = std::min(call.rows, call.columns);
   Shape values = call.batched(realType(call.a.type), least), status = call.batched(DType::S32);
+  // QR iteration stands in for cuSOLVER's Jacobi method too, which is also chosen for its accuracy.
+  Routine routine = call.targets("gesvd") && !call.targets("gesvdp") ? Routine::Gesvd : Routine::Gesdd;
   bool wantsVectors = call.scalarCount() ? call.scalarOption(1) != 0
                                          : op.flag("compute_uv", op.integer("mode", 0) != 'N') &&
                                                op.resultShape(2).rank() == call.a.rank();
   if (!wantsVectors) {
-    Values found = call.run(Routine::Gesdd, 'N', {values, status});
+    Values found = call.run(routine, 'N', {values, status});
     return {call.arrays.front(), found[0], op.builder.splat(op.resultShape(2), 0),
             op.builder.splat(op.resultShape(3), 0), found[1]};
   }
@@ -151,7 +157,7 @@ Values lowerSvd(const Call &call) {
     return shape.rank() >= 2 && shape.dims.back() == shape.dims.end()[-2];
   };
   bool isFull = isSquare(2) && isSquare(3);
-  Values found = call.run(Routine::Gesdd, isFull ? 'A' : 'S',
+  Values found = call.run(routine, isFull ? 'A' : 'S',
                           {values, call.batched(call.a.type, {call.rows, isFull ? call.rows : least}),
                            call.batched(call.a.type, {isFull ? call.columns : least, call.columns}), status});
   // cuSOLVER's iterative routines give V itself, and its plain one factors the transpose of a wide matrix.

@@ -27,7 +27,8 @@ Kind kindOf(StringRef name) {
       .Cases({"dimensions", "dynamic_slice_sizes", "slice_sizes", "fft_length", "start_index_map"}, Kind::List)
       .EndsWith("_dims", Kind::List)
       .Cases({"direction", "type", "fft_type", "dim_labels", "algorithm", "transpose_a", "left_side", "lower",
-              "unit_diagonal", "unique_indices", "largest", "custom_call_has_side_effect", "is_reverse"},
+              "unit_diagonal", "unique_indices", "largest", "custom_call_has_side_effect", "is_reverse",
+              "is_associative"},
              Kind::Word)
       .Case("custom_call_target", Kind::String)
       .Case("epsilon", Kind::Number)

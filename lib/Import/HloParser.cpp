@@ -365,11 +365,22 @@ private:
     mlir::Value value = scope.values.lookup(name);
     if (!value)
       lexer.text.failAt(name.data(), fmt::format("'{}' is not defined above in this computation", excerpt(name)));
+    while (lexer.peekAdjacent() == '#' && lexer.accept('#'))
+      value = parseTupleIndex(scope, value, start);
     auto expected = dyn_cast_or_null<mlir::RankedTensorType>(stated);
     auto actual = dyn_cast<mlir::RankedTensorType>(value.getType());
     if (expected && actual && expected.dropEncoding() != actual.dropEncoding())
       lexer.text.failAt(start, fmt::format("this is not the shape that '{}' was defined with", excerpt(name)));
     return value;
+  }
+
+  /// `%tuple#0` is short for a get-tuple-element.
+  mlir::Value parseTupleIndex(Scope &scope, mlir::Value tuple, const char *start) {
+    mlir::OperationState state(locate(start), "stablehlo.get_tuple_element");
+    state.addOperands(tuple);
+    state.addAttribute("index", builder.getI64IntegerAttr(lexer.integer()));
+    state.addTypes(impliedType("get-tuple-element", state));
+    return append(scope, state);
   }
 
   /// Returns the name that the metadata gives, if any.

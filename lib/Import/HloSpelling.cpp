@@ -91,7 +91,6 @@ std::string_view spellOpcode(ScalarOp op) {
       {Mul, "multiply"}, {Div, "divide"}, {Rem, "remainder"}, {Min, "minimum"}, {Max, "maximum"}, {Pow, "power"},
       {Shl, "shift-left"}, {ShrLogical, "shift-right-logical"}, {ShrArithmetic, "shift-right-arithmetic"}};
   // clang-format on
-  SNUG_CHECK(op != Fma, "HLO has no fused multiply-add");
   for (auto [renamed, opcode] : kRenamed)
     if (renamed == op)
       return opcode;

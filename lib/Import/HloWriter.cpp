@@ -6,6 +6,7 @@
 #include "Rules.h"
 #include "Term.h"
 
+#include "snug/Graph/Builder.h"
 #include "snug/Support/Error.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -172,7 +173,7 @@ WrittenList HloWriter::lapack(const Node &node, ArrayRef<Written> operands) {
   std::string options;
   if (attrs.routine == Syevd)
     options = fmt::format("mode = {} : ui8, uplo = {} : ui8", int('V'), int(attrs.mode));
-  if (attrs.routine == Gesdd) {
+  if (attrs.findsSingularValues()) {
     options = fmt::format("mode = {} : ui8", int(attrs.mode));
     if (ArrayRef<int64_t> batch = ArrayRef(a.dims).drop_back(2); attrs.mode == 'N')
       shapes.insert(shapes.begin() + 1, {{a.type, joined(batch, {a.dims.end()[-2], shapes[0].dims.back()})},
@@ -180,15 +181,15 @@ WrittenList HloWriter::lapack(const Node &node, ArrayRef<Written> operands) {
     shapes.insert(shapes.begin(), a);
   }
 
-  constexpr const char *kNames[][2] = {
-      {"getrf", "getrf"}, {"geqrf", "geqrf"}, {"orgqr", "ungqr"}, {"syevd", "heevd"}, {"gesdd", "gesdd"}};
+  constexpr const char *kNames[][2] = {{"getrf", "getrf"}, {"geqrf", "geqrf"}, {"orgqr", "ungqr"},
+                                       {"syevd", "heevd"}, {"gesdd", "gesdd"}, {"gesvd", "gesvd"}};
   std::string call = fmt::format("{}, custom_call_target=\"lapack_{}{}_ffi\", operand_layout_constraints={{{}}}, "
                                  "api_version=API_VERSION_TYPED_FFI, backend_config={{{}}}",
                                  callOf("custom-call", arguments), "sdcz"[int(a.type) - int(DType::F32)],
                                  kNames[int(attrs.routine)][isComplex(a.type)], spellAll(shapesOf(arguments)), options);
   WrittenList found = shapes.size() == 1 ? WrittenList{{instruction(spellAll(shapes), call), a}}
                                          : unpack(shapes, call, "(" + spellAll(shapes) + ")");
-  if (attrs.routine == Gesdd)
+  if (attrs.findsSingularValues())
     found = attrs.mode == 'N' ? WrittenList{found[1], found[4]} : WrittenList(llvm::drop_begin(found));
   for (Written &result : found)
     if (isMatrix(result.shape))
@@ -278,9 +279,12 @@ WrittenList HloWriter::write(const Node &node, ArrayRef<Written> operands) {
     return plain(dimensions(node.dims()) + ", " + applying(node));
   case Op::ReduceWindow:
     return plain(spellWindow(node.as<WindowAttrs>()) + ", " + applying(node));
-  case Op::Scan:
-    return results(node, callOf("reduce-window", operands) +
+  case Op::Scan: {
+    // Import makes scans only of simple combiners.
+    Written init = constant(identityOf(*simpleCombiner(*node.regions[0]), node.shape().type));
+    return results(node, callOf("reduce-window", {operands[0], init}) +
                              spellWindow(windowOfScan(node.as<ScanAttrs>(), node.shape())) + ", " + applying(node));
+  }
   case Op::SelectAndScatter: {
     std::string select = writeRegion(node.regions[0], Convention::Plain);
     return plain(fmt::format("{}, select={}, scatter={}", spellWindow(node.as<WindowAttrs>()), select,

@@ -236,10 +236,12 @@ Values Instruction::opaque(std::string what, std::string advice, bool hasEffect,
     shapes.push_back(resultShape(i));
   if (shapes.empty())
     shapes.push_back({DType::Pred, {0}});
-  Values values =
-      builder.add(Op::Opaque, operands, shapes, OpaqueAttrs{std::move(what), std::move(advice), isConstant});
-  if (hasEffect)
+  OpaqueAttrs attrs{std::move(what), std::move(advice), isConstant};
+  Values values = builder.add(Op::Opaque, operands, shapes, attrs);
+  if (hasEffect) {
     scope.effects.push_back(values.back());
+    lowering.noteEffect({std::move(attrs), builder.source});
+  }
   values.truncate(results.size());
   return values;
 }

@@ -61,7 +61,7 @@ Values lowerRaggedDot(Instruction &op) {
   Dims extents = joined({sizes.dims.back()}, lhs.dims), spanned = sizes.rank() == 1 ? Dims{0} : joined(leading, {0});
   Term counts = Term(builder, op.operand(2)).as(DType::S64);
   Value ends = builder
-                   .add(Op::Scan, {counts, counts.with(0)}, {{DType::S64, sizes.dims}}, ScanAttrs{sizes.rank() - 1},
+                   .add(Op::Scan, {counts}, {{DType::S64, sizes.dims}}, ScanAttrs{sizes.rank() - 1},
                         {combinerRegion(ScalarOp::Add, DType::S64)})
                    .front();
   auto spread = [&](Value x) { return Term(builder, broadcastChecked(op, x, extents, spanned)); };

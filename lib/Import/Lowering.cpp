@@ -62,6 +62,23 @@ Value copyIfConstant(const Builder &from, Value value, Builder &to) {
   return {};
 }
 
+double bytesOfAllArrays(const Graph &entry) {
+  double bytes = 0;
+  llvm::SetVector<const Graph *> graphs;
+  graphs.insert(&entry);
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    for (const Node &node : graphs[i]->nodes) {
+      for (const Shape &shape : node.shapes)
+        bytes += double(shape.bytes());
+      for (const Region &region : node.regions)
+        graphs.insert(region.get());
+    }
+    for (Value result : graphs[i]->results)
+      bytes += double(graphs[i]->shapeOf(result).bytes());
+  }
+  return bytes;
+}
+
 Values lowerInstruction(Instruction &instruction, StringRef dialect) {
   std::string_view name = instruction.name();
   if (!llvm::is_contained({"stablehlo", "chlo", "mhlo", "sdy", "func"}, dialect))
@@ -326,6 +343,8 @@ Module Lowering::run() {
   if (!inlined)
     fail(nullptr, fmt::format("loops, branches and shared calls nest deeper than the limit of {}", kMaxNesting));
   module.entry = std::move(*inlined);
+  if (bytesOfAllArrays(module.entry) > double(kMaxModuleBytes))
+    fail(nullptr, "this module's arrays come to more than the limit of 2^58 bytes\nnote: check its shapes");
   describeBoundary(*this, entry, module);
   return std::move(module);
 }

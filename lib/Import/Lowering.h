@@ -43,6 +43,8 @@ public:
   [[noreturn]] void fail(mlir::Operation *operation, const std::string &message,
                          ExitCode code = ExitCode::BadInput) const;
 
+  void noteEffect(Effect effect) { module.effects.push_back(std::move(effect)); }
+
   FlatTypes types;
   int64_t deviceCount = 1;
 

@@ -28,6 +28,7 @@ ArrayRef<Family> families() {
       {"Control flow", addControlFlowRules},
       {"On one device", addDeviceRules},
       {.title = "annotations", .add = addAnnotationCalls, .isCustomCall = true},
+      {.title = "special functions", .add = addSpecialFunctionCalls, .isCustomCall = true},
       {.title = "top-k", .add = addTopKCalls, .isCustomCall = true},
       {.title = "random bits", .add = addRandomCalls, .isCustomCall = true},
       {.title = "XLA's libraries", .add = addLibraryCalls, .isCustomCall = true},
@@ -62,9 +63,10 @@ const std::map<std::string, std::string, std::less<>> &opaqueOperations() {
         {"set_dimension_size", "dynamic_conv", "dynamic_gather", "dynamic_pad", "real_dynamic_slice"});
     add("export the program without quantized or scaled types",
         {"uniform_quantize", "uniform_dequantize", "scaled_dot", "stochastic_convert"});
+    add("use the module from before XLA's optimizations", {"shuffle"});
     add("legalize it to current StableHLO first", {"einsum", "unary_einsum", "torch_index_select"});
     add("snug compiles for one device: export the program without a mesh or pmap",
-        {"ragged_all_to_all", "manual_computation"});
+        {"ragged_all_to_all", "manual_computation", "collective_reduce", "async_start", "async_done"});
     return table;
   }();
   return operations;

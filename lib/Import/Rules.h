@@ -44,6 +44,7 @@ void addRandomRules(Rules &rules);
 void addDeviceRules(Rules &rules);
 
 void addAnnotationCalls(Rules &rules);
+void addSpecialFunctionCalls(Rules &rules);
 void addTopKCalls(Rules &rules);
 void addRandomCalls(Rules &rules);
 void addTriangularCalls(Rules &rules);

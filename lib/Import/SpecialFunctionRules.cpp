@@ -61,6 +61,13 @@ Values lowerConstantLike(Instruction &op) {
 
 } // namespace
 
+void addSpecialFunctionCalls(Rules &rules) {
+  for (std::string platform : {"cpu", "cu", "hip"}) {
+    rules[platform + "_lgamma_ffi"] = unary(lgamma, /*takesComplex=*/false);
+    rules[platform + "_digamma_ffi"] = unary(digamma, /*takesComplex=*/false);
+  }
+}
+
 void addSpecialFunctionRules(Rules &rules) {
   using Named = std::pair<const char *, Term (*)(Term)>;
   for (auto [name, function] : {Named{"asin", asin},
@@ -70,7 +77,9 @@ void addSpecialFunctionRules(Rules &rules) {
                                 {"cosh", cosh},
                                 {"asinh", asinh},
                                 {"acosh", acosh},
-                                {"atanh", atanh}})
+                                {"atanh", atanh},
+                                {"exp2", exp2},
+                                {"log2", log2}})
     rules[name] = unary(function, /*takesComplex=*/true);
   for (auto [name, function] : {Named{"erfc", erfc},
                                 {"erf_inv", inverseErf},

@@ -15,6 +15,9 @@ Term acosh(Term x);
 Term atanh(Term x);
 Term sinh(Term x);
 Term cosh(Term x);
+/// Both are exact at the powers of two.
+Term exp2(Term x);
+Term log2(Term x);
 
 Term erfc(Term x);
 Term inverseErf(Term x);

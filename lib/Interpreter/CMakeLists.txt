@@ -1,1 +1,1 @@
-snug_add_library(Interpreter DEPENDS SnugGraph ${CMAKE_DL_LIBS})
+snug_add_library(Interpreter DEPENDS SnugGraph)

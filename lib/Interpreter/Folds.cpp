@@ -10,46 +10,53 @@
 namespace snug::reference {
 namespace {
 
-/// The accumulators of a Reduce, ReduceWindow or Scan. A plain sum of floats is kept in double precision, so that the
-/// reference does not depend on the order of its terms.
+/// The accumulators of a Reduce, ReduceWindow or Scan, in the combiner's types. A plain sum of floats is kept in double
+/// precision, so that the reference does not depend on the order of its terms.
 class Fold {
 public:
   Fold(const Node &node, ArrayRef<Tensor> operands)
       : count(node.resultCount()), inputs(operands.take_front(count)), inits(operands.drop_front(count)),
-        combine(*node.regions.front()), type(node.shape().type), wide(wideType(type)),
-        isWideSum(simpleCombiner(*node.regions.front()) == ScalarOp::Add && isFloat(realType(type))), state(2 * count),
-        results(node.shapes.begin(), node.shapes.end()) {}
-
-  void restart() {
+        combine(*node.regions.front()), state(2 * count), results(node.shapes.begin(), node.shapes.end()) {
+    const Graph &combiner = *node.regions.front();
     for (int r = 0; r < count; ++r)
-      state[r] = isWideSum ? convert(load(inits[r], 0), type, wide) : load(inits[r], 0);
+      types.push_back(combiner[r].shape().type);
+    isWideSum = simpleCombiner(combiner) == ScalarOp::Add && isFloat(realType(types[0]));
+    if (isWideSum)
+      types[0] = wideType(types[0]);
   }
 
-  /// Takes in an element of each input or, with no offset, the inits.
-  void take(std::optional<int64_t> offset) {
-    for (int r = 0; r < count; ++r)
-      state[count + r] = offset ? load(inputs[r], *offset) : load(inits[r], 0);
-    if (isWideSum) {
-      state[1] = convert(state[1], type, wide);
-      state[0] = evaluate(ScalarOp::Add, wide, wide, state.data());
-    } else {
+  void restart() { read(inits, 0, 0); }
+  /// A scan has no inits.
+  void restartAt(int64_t offset) { read(inputs, offset, 0); }
+
+  void take(int64_t offset) {
+    read(inputs, offset, count);
+    if (isWideSum)
+      state[0] = evaluate(ScalarOp::Add, types[0], types[0], state.data());
+    else
       llvm::copy(combine(state), state.begin());
-    }
   }
 
   void write(int64_t position) {
     for (int r = 0; r < count; ++r)
-      store(results[r], position, isWideSum ? convert(state[r], wide, type) : state[r]);
+      store(results[r], position, converted(state[r], types[r], results[r].shape().type));
   }
 
   Tensors finish() { return std::move(results); }
 
 private:
+  static Element converted(Element x, DType from, DType to) { return from == to ? x : convert(x, from, to); }
+
+  void read(ArrayRef<Tensor> arrays, int64_t offset, int first) {
+    for (int r = 0; r < count; ++r)
+      state[first + r] = converted(load(arrays[r], offset), arrays[r].shape().type, types[r]);
+  }
+
   int count;
   ArrayRef<Tensor> inputs, inits;
   ScalarRegion combine;
-  DType type, wide;
-  bool isWideSum;
+  SmallVector<DType, 2> types;
+  bool isWideSum = false;
   /// The accumulators, then the elements being taken in.
   std::vector<Element> state;
   Tensors results;
@@ -82,7 +89,8 @@ Tensors reduceWindow(const Node &node, ArrayRef<Tensor> operands) {
   forEachIndex(node.shape().dims, [&](ArrayRef<int64_t> point, int64_t position) {
     fold.restart();
     forEachIndex(window.sizes, [&](ArrayRef<int64_t> tap, int64_t) {
-      fold.take(windowOffset(window, extents, strides, point, tap));
+      if (std::optional<int64_t> offset = windowOffset(window, extents, strides, point, tap))
+        fold.take(*offset);
     });
     fold.write(position);
   });
@@ -94,10 +102,12 @@ Tensors scan(const Node &node, ArrayRef<Tensor> operands) {
   int64_t length = node.shape().dims[dim], stride = stridesOf(node.shape().dims)[dim];
   Fold fold(node, operands);
   for (int64_t start : lineStarts(node.shape(), dim)) {
-    fold.restart();
     for (int64_t i = 0; i < length; ++i) {
       int64_t offset = start + (reverse ? length - 1 - i : i) * stride;
-      fold.take(offset);
+      if (i == 0)
+        fold.restartAt(offset);
+      else
+        fold.take(offset);
       fold.write(offset);
     }
   }

@@ -158,7 +158,9 @@ void compareWithSnug(Subject &subject, bool sweep, const ReportOptions &options)
   } catch (const Error &error) {
     if (sweep || error.code == ExitCode::DoesNotFit)
       throw;
-    report.advice.push_back("snug cannot plan this module: " + StringRef(error.what()).split('\n').first.str());
+    report.snugError = StringRef(error.what()).split('\n').first;
+    report.advice.push_back("snug cannot plan this module; for the whole message: snug report " +
+                            shellWord(modulePath));
   }
 }
 

@@ -192,6 +192,7 @@ private:
       report.modules.push_back(alternative(item));
     if (const Value *plan = top.get("snug"))
       report.snugPlan = alternative(*plan);
+    report.snugError = text(top, "snug_error");
     for (const Value &item : items(top, "advice"))
       report.advice.push_back(item.getAsString().value_or("").str());
     for (const Value &item : items(top, "not_counted"))

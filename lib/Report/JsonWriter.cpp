@@ -111,6 +111,8 @@ std::string snug::writeReportJson(const Report &report, const std::vector<std::p
   object.raw("estimate", encodeEstimate(report.estimate));
   for (const auto &[name, json] : extra)
     object.raw(name, json);
+  if (!report.snugError.empty())
+    object.text("snug_error", report.snugError);
   if (report.snugPlan)
     object.raw("snug", encodeAlternative(*report.snugPlan));
   if (!report.sweep.empty())

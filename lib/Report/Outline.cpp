@@ -63,6 +63,8 @@ Section totals(const Report &report) {
     section.lines.push_back({fmt::format("snug would need {} of temporaries, {} in total ({})",
                                          formatSize(plan->tempBytes), formatSize(plan->totalBytes), plan->name),
                              plan->tempBytes < report.tempBytes ? Tone::Good : Tone::Plain});
+  if (!report.snugError.empty())
+    section.lines.push_back({"what snug would need is unknown: " + report.snugError});
   return section;
 }
 

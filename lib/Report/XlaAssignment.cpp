@@ -18,6 +18,7 @@
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
+#include <set>
 
 namespace snug::report {
 using llvm::StringRef;
@@ -46,6 +47,8 @@ public:
     for (StringRef details : {rest, valuesText})
       for (StringRef each : llvm::split(details, '\n'))
         parseDetail(each.trim());
+    if (!hasTotal && !looksWhole())
+      fail("the file ends before the last of its allocations; if it is whole, give the folder that it was dumped to");
     return std::move(result);
   }
 
@@ -97,6 +100,7 @@ private:
                                   .isOutput = line.contains("maybe-live-out"),
                                   .isConstant = line.contains(", constant"),
                                   .isTemp = line.contains("preallocated-temp")});
+    hasRoot |= line.contains("output shape is");
   }
 
   void parseValue() {
@@ -105,8 +109,12 @@ private:
     value.instruction = firstWord(value.name);
     value.shape = place.split("): ").second;
     value.isPhi = label.contains(" (phi)");
-    if (value.name.empty() || value.shape.empty())
+    auto count = [&](StringRef brackets) {
+      return llvm::count_if(value.shape, [&](char c) { return brackets.contains(c); });
+    };
+    if (value.name.empty() || count("([{") == 0 || count("([{") != count(")]}"))
       fail("expected a value's name and shape");
+    value.id = countAfter(label, "<").value_or(0);
     if (value.offset + value.bytes > result.allocations.back().bytes)
       fail("the value lies outside its allocation");
     result.allocations.back().values.push_back(std::move(value));
@@ -125,6 +133,8 @@ private:
       value = text.ends_with(">") ? valuesByName.lookup(nameIn(text.rsplit('<').second)) : nullptr;
     } else if (text.starts_with("<")) {
       value = valuesByName.lookup(nameIn(text));
+      if (!value && text.ends_with(">"))
+        fail(fmt::format("no allocation holds {}, which XLA lists as used", printable(nameIn(text))));
     } else if (text == "positions:" || text == "uses:") {
       names = !value ? nullptr : text == "uses:" ? &value->uses : &value->positions;
     } else if (text.starts_with("HloLiveRange")) {
@@ -139,12 +149,36 @@ private:
   }
 
   /// Catches a file that was cut between two lines.
-  void checkTotal(std::optional<int64_t> stated) const {
+  void checkTotal(std::optional<int64_t> stated) {
+    hasTotal = stated.has_value();
     int64_t bytes = 0;
     for (const XlaAllocation &allocation : result.allocations)
       bytes += allocation.bytes;
     if (stated && *stated != bytes)
       fail(fmt::format("the allocations come to {} bytes, but XLA's total is {}", bytes, *stated));
+  }
+
+  /// Newer versions state their total in another file. Without it, the order in which XLA writes must tell.
+  bool looksWhole() const {
+    // The arena comes last, and ends where one of its values does, but for alignment.
+    constexpr int64_t kLargestAlignment = 256;
+    if (const XlaAllocation &last = result.allocations.back(); last.isTemp)
+      return last.bytes == 0 || llvm::any_of(last.values, [&](const XlaValue &each) {
+               return each.offset + each.bytes > last.bytes - kLargestAlignment;
+             });
+    // With no arena, the values from the first input to the root are numbered without a gap.
+    std::set<int64_t> ids;
+    std::optional<int64_t> firstParameter, lastConstant;
+    for (const XlaAllocation &allocation : result.allocations)
+      for (const XlaValue &each : allocation.values) {
+        ids.insert(each.id);
+        if (allocation.parameter)
+          firstParameter = std::min(firstParameter.value_or(each.id), each.id);
+        if (allocation.isConstant)
+          lastConstant = std::max(lastConstant.value_or(each.id), each.id);
+      }
+    std::optional<int64_t> firstInput = firstParameter ? firstParameter : lastConstant;
+    return hasRoot && firstInput && std::distance(ids.find(*firstInput), ids.end()) == *ids.rbegin() - *firstInput + 1;
   }
 
   void parseLiveRange(StringRef text) {
@@ -163,7 +197,7 @@ private:
   /// The value whose details are being read, and the list of its that the next lines belong to.
   XlaValue *value = nullptr;
   std::vector<StringRef> *names = nullptr;
-  bool inLiveRanges = false;
+  bool inLiveRanges = false, hasTotal = false, hasRoot = false;
 };
 
 } // namespace

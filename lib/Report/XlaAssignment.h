@@ -12,6 +12,7 @@ struct XlaValue {
   /// "while.3{1}" has the instruction "while.3".
   llvm::StringRef name, instruction, shape;
   int64_t bytes = 0, offset = 0;
+  int64_t id = 0;
   /// It stands for whichever value reaches a loop's or branch's boundary.
   bool isPhi = false;
   /// The instructions that hold it, and those that read it.

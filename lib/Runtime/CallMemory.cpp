@@ -4,6 +4,7 @@
 
 #include "snug/Support/Arithmetic.h"
 #include "snug/Support/Error.h"
+#include "snug/Support/Memory.h"
 #include "snug/Support/Size.h"
 
 #include <fmt/format.h>
@@ -11,7 +12,6 @@
 #include <algorithm>
 
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 namespace snug {
@@ -29,11 +29,6 @@ struct Piece {
   bool isReadOnly = false;
   int64_t offset = 0;
 };
-
-int64_t machineBytes() {
-  struct sysinfo info{};
-  return sysinfo(&info) == 0 ? int64_t(info.totalram + info.totalswap) * info.mem_unit : INT64_MAX;
-}
 
 } // namespace
 
@@ -57,7 +52,7 @@ CallMemory::CallMemory(const Signature &signature, int64_t arenaBytes, bool guar
     mappedBytes += room + (guarded ? page : piece.bytes >= page ? kStagger : 0);
   }
 
-  void *address = mappedBytes > machineBytes()
+  void *address = mappedBytes > obtainableBytes()
                       ? MAP_FAILED
                       : mmap(nullptr, mappedBytes, guarded ? PROT_NONE : PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -65,7 +65,14 @@ Description describe(const Program &program, std::string name, std::string cpu) 
                                    {"bytes", buffer->bytes},
                                    {"offset", buffer->offset},
                                    {"origin", buffer->origin}});
-  return {std::move(name), program.target, std::move(cpu), program.signature, program.footprint, std::move(buffers)};
+  return {std::move(name),
+          program.target,
+          std::move(cpu),
+          program.signature,
+          program.footprint,
+          std::move(buffers),
+          llvm::any_of(program.kernels,
+                       [](const Kernel &kernel) { return std::holds_alternative<LapackKernel>(kernel.body); })};
 }
 
 json::Object toJson(const Description &description) {
@@ -80,6 +87,7 @@ json::Object toJson(const Description &description) {
                       {"arguments", portsToJson(description.signature.arguments)},
                       {"outputs", portsToJson(description.signature.outputs)},
                       {"aliases", std::move(aliases)},
+                      {"calls_lapack", description.callsLapack},
                       {"total_bytes", description.footprint.totalBytes()},
                       {"buffers", json::Array(description.buffers)}};
   for (auto [key, member] : kTotals)
@@ -103,7 +111,8 @@ Description parseDescription(std::string_view text, const std::string &fileName)
                fields.map("name", description.name) && fields.map("target", target) && parseSm(target) &&
                fields.map("threads", description.target.threads) && fields.map("cpu", description.cpu) &&
                fields.map("arguments", signature.arguments) && fields.map("outputs", signature.outputs) &&
-               fields.map("aliases", signature.aliases) && value.getAsObject()->getArray("buffers");
+               fields.map("aliases", signature.aliases) && value.getAsObject()->getArray("buffers") &&
+               fields.mapOptional("calls_lapack", description.callsLapack);
   for (auto [key, member] : kTotals)
     valid = valid && fields.map(key, description.footprint.*member);
   if (!valid)

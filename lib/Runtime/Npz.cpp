@@ -3,6 +3,7 @@
 #include "snug/Runtime/Npz.h"
 
 #include "Zip.h"
+#include "snug/Graph/Tensor.h"
 #include "snug/Runtime/Description.h"
 #include "snug/Support/Arithmetic.h"
 
@@ -10,7 +11,10 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringRef.h>
 
+#include <cmath>
 #include <cstring>
+#include <set>
+#include <span>
 
 namespace snug {
 namespace {
@@ -104,18 +108,63 @@ const ZipMember &findArgument(const ZipReader &zip, int argument, const Shape &s
   return member->second;
 }
 
-/// The elements of an argument that has been found to have the right shape.
+/// The 64-bit type that JAX narrows to `type`, unless its x64 option is set; else `type`.
+DType numpyDefaultFor(DType type) {
+  if (type == DType::F32 || type == DType::C64)
+    return type == DType::F32 ? DType::F64 : DType::C128;
+  return isInteger(type) && byteWidth(type) == 4 ? integerType(8, isSigned(type)) : type;
+}
+
+/// The elements of an argument that has been found to have the right shape, in its own type or in NumPy's default.
 struct ArgumentStream : ZipReader::Stream {
   ArgumentStream(const ZipReader &zip, int argument, const Shape &shape)
-      : Stream(zip, findArgument(zip, argument, shape)), header(readHeader(*this)) {
+      : Stream(zip, findArgument(zip, argument, shape)), zip(zip), argument(argument), shape(shape),
+        header(readHeader(*this)) {
     if (!header)
       zip.fail(fmt::format("arg{} is not a numpy array", argument));
-    if (shapeText(*header) != shape.str())
-      zip.fail(fmt::format("arg{} is {}, but the module takes {}", argument, shapeText(*header), shape.str()));
-    if (int64_t(remaining()) != shape.bytes())
-      zip.fail(fmt::format("arg{} has {} bytes, but {} takes {}", argument, remaining(), shape.str(), shape.bytes()));
+    Shape stored{numpyDefaultFor(shape.type), shape.dims};
+    isWide = stored != shape && shapeText(*header) == stored.str();
+    if (!isWide && shapeText(*header) != shape.str())
+      failToMatch();
+    if (stored = isWide ? stored : shape; int64_t(remaining()) != stored.bytes())
+      zip.fail(fmt::format("arg{} has {} bytes, but {} takes {}", argument, remaining(), stored.str(), stored.bytes()));
   }
+
+  [[noreturn]] void failToMatch() const {
+    zip.fail(fmt::format("arg{} is {}, but the module takes {}", argument, shapeText(*header), shape.str()));
+  }
+
+  /// Gives `bytes` of elements in the argument's type and this machine's byte order.
+  void readElements(char *data, int64_t bytes) {
+    std::string wide(isWide ? 2 * bytes : 0, 0);
+    std::span stored(isWide ? wide.data() : data, bytes << isWide);
+    read(stored.data(), stored.size());
+    int64_t width = byteWidth(realType(shape.type)) << isWide;
+    for (size_t at = 0; header->type.front() == '>' && at < stored.size(); at += width)
+      std::ranges::reverse(stored.subspan(at, width));
+    for (int64_t at = 0; isWide && at < bytes; at += 4) {
+      uint64_t bits = 0;
+      std::memcpy(&bits, &stored[2 * at], 8);
+      bits = narrowed(bits);
+      std::memcpy(data + at, &bits, 4);
+    }
+  }
+
+  uint64_t narrowed(uint64_t bits) const {
+    DType type = realType(shape.type);
+    double number = decodeNumber(numpyDefaultFor(type), bits);
+    uint64_t result = isFloat(type) ? encodeNumber(type, number) : uint32_t(bits);
+    if (double kept = decodeNumber(type, result);
+        isFloat(type) ? std::isinf(kept) && !std::isinf(number) : kept != number)
+      zip.fail(fmt::format("arg{} holds {}, which is outside the range of {}", argument, number, nameOf(type)));
+    return result;
+  }
+
+  const ZipReader &zip;
+  int argument;
+  const Shape &shape;
   std::optional<Header> header;
+  bool isWide = false;
 };
 
 std::string headerFor(const Shape &shape) {
@@ -133,13 +182,23 @@ std::string headerFor(const Shape &shape) {
 NpzReader::NpzReader(const std::string &path) : zip(std::make_unique<ZipReader>(path)) {}
 NpzReader::~NpzReader() = default;
 
-void NpzReader::check(ArrayRef<Port> arguments) const {
+int NpzReader::check(ArrayRef<Port> arguments) const {
+  std::set<DType> exact;
+  std::vector<int> wide;
   for (auto [i, port] : llvm::enumerate(arguments))
-    ArgumentStream trial(*zip, int(i), port.shape);
+    if (ArgumentStream(*zip, int(i), port.shape).isWide)
+      wide.push_back(int(i));
+    else
+      exact.insert(port.shape.type);
+  // A file that has both widths of a kind was not simply saved with NumPy's defaults.
+  for (int i : wide)
+    if (DType type = arguments[i].shape.type; exact.contains(type) || exact.contains(numpyDefaultFor(type)))
+      ArgumentStream(*zip, i, arguments[i].shape).failToMatch();
   if (zip->members.contains(fmt::format("arg{}.npy", arguments.size())))
     zip->fail(fmt::format("it has an arg{0}, but the module takes only {0} arguments\n"
                           "note: JAX drops unused arguments, unless jit is given keep_unused=True",
                           arguments.size()));
+  return int(wide.size());
 }
 
 void NpzReader::read(int argument, const Port &port, void *data) const {
@@ -149,19 +208,17 @@ void NpzReader::read(int argument, const Port &port, void *data) const {
   auto *bytes = static_cast<char *>(data);
   int64_t total = shape.bytes(), width = byteWidth(shape.type);
   if (Walk walk(port, header->fortranOrder); walk.isInOrder()) {
-    stream.read(bytes, total);
+    for (int64_t done = 0; done < total; done += kChunkBytes)
+      stream.readElements(bytes + done, std::min(kChunkBytes, total - done));
   } else {
     std::string chunk;
     for (int64_t done = 0; done < total; done += kChunkBytes) {
       chunk.resize(std::min(kChunkBytes, total - done));
-      stream.read(chunk.data(), chunk.size());
+      stream.readElements(chunk.data(), int64_t(chunk.size()));
       for (size_t at = 0; at < chunk.size(); at += width)
         std::memcpy(bytes + walk.next() * width, &chunk[at], width);
     }
   }
-  if (header->type.front() == '>')
-    for (int64_t at = 0, partWidth = byteWidth(realType(shape.type)); at < total; at += partWidth)
-      std::reverse(bytes + at, bytes + at + partWidth);
   if (shape.type == DType::Pred)
     std::transform(bytes, bytes + total, bytes, [](char byte) { return char(byte != 0); });
 }

@@ -1,1 +1,2 @@
-snug_add_library(Support)
+snug_add_library(Support DEPENDS ${CMAKE_DL_LIBS})
+target_sources(SnugSupport PRIVATE ControlGroup.c FindLapack.c)

@@ -13,7 +13,12 @@
 #include <set>
 
 #include <fcntl.h>
+#include <llvm/ADT/StringRef.h>
+#include <llvm/Support/Regex.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
+#include <utility>
 
 namespace snug {
 namespace {
@@ -31,6 +36,23 @@ void replacePending(const char *from, const char *to) {
       return;
 }
 
+/// Removes the temporaries of writers that were killed. A living writer holds a lock on its own.
+void removeAbandoned(const fs::path &folder) {
+  static const llvm::Regex isTemporary("^\\.snug-[0-9]+-[0-9a-f]+$");
+  std::error_code error;
+  for (fs::directory_iterator entry(folder.empty() ? "." : folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (!isTemporary.match(entry->path().filename().native()))
+      continue;
+    int file = open(entry->path().c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0)
+      continue;
+    if (flock(file, LOCK_EX | LOCK_NB) == 0)
+      unlink(entry->path().c_str());
+    close(file);
+  }
+}
+
 } // namespace
 
 OutputFile::OutputFile(std::string target, bool executable) : path(std::move(target)) {
@@ -42,13 +64,26 @@ OutputFile::OutputFile(std::string target, bool executable) : path(std::move(tar
   } else if (access(path.c_str(), W_OK) == 0 || errno == ENOENT) {
     // Write through a symbolic link instead of replacing it.
     destination = fs::exists(path, ignored) ? fs::canonical(path, ignored).string() : path;
-    temporary = fs::path(destination).replace_filename(fmt::format(".snug-{}-{:x}", getpid(), std::random_device()()));
-    replacePending(nullptr, temporary.c_str());
-    descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, executable ? 0777 : 0666);
+    removeAbandoned(fs::path(destination).parent_path());
+    openTemporary(executable);
   }
   if (descriptor < 0) {
     forgetTemporary();
     fail();
+  }
+}
+
+void OutputFile::openTemporary(bool executable) {
+  // Another process may take the file for abandoned in the moment before it is locked.
+  for (struct stat status{}; status.st_nlink == 0;) {
+    if (descriptor >= 0)
+      close(descriptor);
+    forgetTemporary();
+    temporary = fs::path(destination).replace_filename(fmt::format(".snug-{}-{:x}", getpid(), std::random_device()()));
+    replacePending(nullptr, temporary.c_str());
+    descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, executable ? 0777 : 0666);
+    if (descriptor < 0 || flock(descriptor, LOCK_EX) != 0 || fstat(descriptor, &status) != 0)
+      return;
   }
 }
 
@@ -66,11 +101,12 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::commit() {
-  int closed = close(descriptor);
-  descriptor = -1;
+  // Closing reports a failed write, and the second descriptor holds the lock until the file has its name.
+  int closed = close(std::exchange(descriptor, dup(descriptor)));
   if (closed != 0 || (!temporary.empty() && rename(temporary.c_str(), destination.c_str()) != 0))
     fail();
   forgetTemporary();
+  close(std::exchange(descriptor, -1));
 }
 
 void OutputFile::discardAll() {

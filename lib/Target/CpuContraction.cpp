@@ -6,7 +6,7 @@
 // blocks by generated code.
 //
 // The depth is cut by its length alone, so a tile of a product rounds as the
-// whole would. The exception is a small result with a very long sum.
+// whole would. The exception is a small result with a very long sum, unless it is pinned.
 //
 //===----------------------------------------------------------------------===//
 
@@ -83,7 +83,7 @@ private:
     plan.depthBlock = plan.depth <= ContractionPlan::kMostDepth
                           ? plan.depth
                           : roundUp(ceilDiv(plan.depth, ceilDiv(plan.depth, kUsualDepth)), lanes);
-    if (plan.batch == 1 && plan.rows * plan.columns * plan.elementBytes <= kSmallResultBytes)
+    if (!body.pinnedFactors && plan.batch == 1 && plan.rows * plan.columns * plan.elementBytes <= kSmallResultBytes)
       plan.depthParts = std::clamp<int64_t>(plan.depth / kDepthPerPart, 1, kernel.threads);
     // A tile that is one vector wide loads once more than it multiplies.
     cycles = double(plan.rows) * double(plan.depth) * std::max(1.2, double(ceilDiv(plan.columns, lanes)));

@@ -4,6 +4,7 @@
 
 #include "snug/Kernel/SortKey.h"
 #include "snug/Support/Arithmetic.h"
+#include "snug/Support/FindLapack.h"
 #include "snug/Target/Target.h"
 
 #include <bit>
@@ -45,7 +46,11 @@ void sizeLapackWork(cpu::LapackPlan &plan, bool isComplex) {
     plan.work = (isComplex ? 1 : 4) * square + 10 * least + most + (least + most) * block;
     plan.realWork = !isComplex ? 0 : 7 * least + (square ? std::max(5 * square, 2 * square + 2 * least * most) : 0);
     plan.integerWork = 8 * least;
+  } else if (plan.routine == Routine::Gesvd) {
+    plan.work = 5 * least + most + (least + most) * block;
+    plan.realWork = isComplex ? 5 * least : 0;
   }
+  plan.roomBytes = snug_lapack_room(most * plan.elementBytes);
 }
 
 template <typename Plan> int64_t workspaceOf(const Kernel &kernel, const Plan &plan) {
@@ -108,7 +113,7 @@ cpu::TriangularPlan planTriangular(const Kernel &kernel) {
 
 cpu::LapackPlan planLapack(const Kernel &kernel) {
   using Routine = cpu::LapackPlan::Routine;
-  static_assert(int(Routine::Gesdd) == int(LapackAttrs::Routine::Gesdd), "both list the routines in one order");
+  static_assert(int(Routine::Gesvd) == int(LapackAttrs::Routine::Gesvd), "both list the routines in one order");
   const auto &[attrs, batch, rows, columns] = std::get<LapackKernel>(kernel.body);
   cpu::LapackPlan plan{.routine = Routine(attrs.routine),
                        .prefix = "sdcz"[int(attrs.type) - int(DType::F32)],

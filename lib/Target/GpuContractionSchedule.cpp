@@ -27,8 +27,10 @@ constexpr TileSize kTileSizes[] = {{128, 128}, {128, 64}, {64, 128}, {64, 64}, {
 
 /// Splits share out whole multiples of this, which every slab depth divides.
 constexpr int64_t kSplitGrain = 32;
-/// A short sum rounds alike under any tiling, which matters to products that the planner computes twice.
+/// A shorter sum does not repay a second launch.
 constexpr int64_t kNeverSplit = 256;
+/// On tensor cores each warp needs at least one 16 by 8 fragment.
+constexpr int64_t kLeastFragmentedArea = int64_t(kWarpsPerBlock) * 16 * 8;
 
 struct Extents {
   int64_t batch, rows, columns, terms;
@@ -66,7 +68,7 @@ struct CostModel {
   }
 };
 
-Choice choose(const CostModel &model, int64_t mostArea, int64_t workspaceLimit) {
+Choice choose(const CostModel &model, int64_t leastArea, int64_t mostArea, int64_t workspaceLimit) {
   const Extents &extents = model.extents;
   int64_t resultBytes = extents.batch * extents.rows * extents.columns * model.sumBytes;
   int64_t mostSplits = std::max<int64_t>(1, std::min(workspaceLimit / resultBytes, extents.terms / kSplitGrain));
@@ -75,7 +77,7 @@ Choice choose(const CostModel &model, int64_t mostArea, int64_t workspaceLimit) 
   Choice best;
   double least = INFINITY;
   for (TileSize tile : kTileSizes) {
-    if (tile.rows * tile.columns > mostArea)
+    if (tile.rows * tile.columns < leastArea || tile.rows * tile.columns > mostArea)
       continue;
     int64_t tiles = extents.batch * ceilDiv(extents.rows, tile.rows) * ceilDiv(extents.columns, tile.columns);
     for (int64_t waves : {0, 1, 2, 4}) {
@@ -125,7 +127,8 @@ ProductUnit exactUnit(const ContractionKernel &kernel, int sm) {
     return sm == 80 || sm == 90 || sm == 100 ? ProductUnit::MmaF64 : ProductUnit::Fma;
   auto widens = [&](ExprId id, DType from) {
     const Expr &expr = kernel.exprs[id];
-    return expr.is(ScalarOp::Convert) && kernel.exprs[expr.operands[0]].type == from;
+    return kernel.pinnedFactors.value_or(from) == from && expr.is(ScalarOp::Convert) &&
+           kernel.exprs[expr.operands[0]].type == from;
   };
   if (widens(kernel.lhs, DType::F16) && widens(kernel.rhs, DType::F16))
     return ProductUnit::MmaF16;
@@ -167,9 +170,11 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
   Extents extents{pointsOf(axes, pass.batch), pointsOf(axes, pass.rows.axes), pointsOf(axes, pass.columns.axes),
                   pointsOf(axes, pass.reduced)};
   moveCheapestToEnd(pass.rows.axes, [&](int axis) { return rows.bytesAlong(axis); });
-  moveCheapestToEnd(pass.reduced, [&](int axis) {
-    return rows.bytesAlong(axis) * extents.rows + columns.bytesAlong(axis) * extents.columns;
-  });
+  bool isPinned = contraction.pinnedFactors.has_value();
+  if (!isPinned)
+    moveCheapestToEnd(pass.reduced, [&](int axis) {
+      return rows.bytesAlong(axis) * extents.rows + columns.bytesAlong(axis) * extents.columns;
+    });
 
   pass.unit = exactUnit(contraction, target.sm);
   bool isHalfUnit = pass.unit == ProductUnit::MmaF16 || pass.unit == ProductUnit::MmaBF16;
@@ -184,14 +189,15 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
     mostArea = std::min<int64_t>(mostArea, 64 * 64);
   // The workspace shrinks with the factors, so that tiling a product still saves memory.
   int64_t factorBytes = extents.batch * (extents.rows + extents.columns) * extents.terms * sumBytes;
-  Choice choice = choose(model, mostArea, std::min(factorBytes / 2, 8 * kMiB));
-
-  pass.rows.size = choice.tile.rows;
-  pass.columns.size = choice.tile.columns;
   if (tf32 && pass.unit == ProductUnit::Fma && contraction.type == DType::F32 && target.sm >= 80)
     pass.unit = ProductUnit::MmaTf32;
-  // Each warp needs at least one 16 by 8 fragment.
-  if (choice.tile.rows * choice.tile.columns < kWarpsPerBlock * 16 * 8) {
+  // Copies of a pinned product use one unit and one order, whatever their sizes.
+  Choice choice = choose(model, isPinned && pass.unit != ProductUnit::Fma ? kLeastFragmentedArea : 0, mostArea,
+                         isPinned ? 0 : std::min(factorBytes / 2, 8 * kMiB));
+  pass.rows.size = choice.tile.rows;
+  pass.columns.size = choice.tile.columns;
+
+  if (choice.tile.rows * choice.tile.columns < kLeastFragmentedArea) {
     pass.unit = ProductUnit::Fma;
     isHalfUnit = false;
   }

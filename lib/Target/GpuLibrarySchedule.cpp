@@ -100,7 +100,7 @@ void GpuScheduler::schedule(const ScanKernel &scan, const BoundSlots &inputs, co
   auto [outer, length, inner] = scan.lines;
   ScanPass pass{.kernel = scan};
   // Neighbouring lines are neighbours in memory if `inner` is large; then each thread takes one.
-  bool byColumns = inner >= 8 || length <= 8;
+  bool byColumns = inner >= 8 || length <= 8 || scan.ordered;
   pass.items = int(std::clamp<int64_t>((byColumns ? 64 : kGpuVectorBytes) / itemBytesOf(inputs, 4), 1,
                                        std::min<int64_t>(16, length)));
   if (!byColumns) {
@@ -112,14 +112,15 @@ void GpuScheduler::schedule(const ScanKernel &scan, const BoundSlots &inputs, co
   constexpr int64_t kTripsWorthSplitting = 16, kLeastTrips = 2;
   int64_t chunk = int64_t(pass.sharers) * pass.items * pass.batch, trips = ceilDiv(length, chunk);
   int64_t threads = outer * inner * pass.sharers, segments = 1;
-  if (trips > kTripsWorthSplitting && 8 * threads < threadsToFill())
+  if (trips > kTripsWorthSplitting && 8 * threads < threadsToFill() && !scan.ordered)
     segments = std::min(trips / kLeastTrips, threadsToFill() / threads);
   pass.segment = ceilDiv(trips, segments) * chunk;
   segments = ceilDiv(length, pass.segment);
 
   BoundSlots totals;
   if (segments > 1) {
-    totals = reserve(inputs, outer * (segments - 1) * inner);
+    for (size_t array = 0; array < inputs.slots.size(); ++array)
+      totals = totals + reserve(scan.stateType(array), outer * (segments - 1) * inner);
     ScanPass first = pass;
     first.totalsOnly = pass.carried = true;
     add(first, inputs + totals, blocksFor(threads * (segments - 1)));

@@ -211,7 +211,9 @@ void GpuScheduler::schedule(const LoopKernel &loop, const BoundSlots &slots) {
       colliding.push_back(int(number));
   // No atomic updates several arrays at once.
   bool isVariadic = llvm::any_of(loop.stores, [](const Store &store) { return store.slots.size() > 1; });
-  bool collidesInOrder = loop.reductions.empty() && (isVariadic || pointsOf(axes, colliding) <= kFewCollisions);
+  bool isOrdered = llvm::any_of(loop.stores, [](const Store &store) { return store.ordered; });
+  bool collidesInOrder =
+      loop.reductions.empty() && (isVariadic || isOrdered || pointsOf(axes, colliding) <= kFewCollisions);
 
   LoopPass pass{.kernel = loop};
   uint64_t looped = 0;

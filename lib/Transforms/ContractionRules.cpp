@@ -5,15 +5,17 @@
 //
 //   (a @ b) @ v                     =>  a @ (b @ v)
 //   sum(outer(x, y) ** 2)           =>  sum(x * x) * sum(y * y)
-//   (e / total[:, None]) @ v        =>  (e @ v) / total[:, None]
 //
-// Multiplying out can turn an infinity into a NaN or back, so --strict-math
-// keeps the order of floats.
+// The error stays a few roundings of the terms' magnitudes, since of the two sides
+// of a product only one has its sums opened: in (a @ b) ** 2 the cancellation inside
+// a @ b would be squared. New products are formed in F64, so none leaves the range.
+// An infinity can still turn into a number, so --strict-math keeps the order of floats.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Einsum.h"
 #include "Rules.h"
+#include "snug/Graph/Folds.h"
 
 #include <set>
 
@@ -32,14 +34,19 @@ constexpr double kLeastWork = 256;
 constexpr double kLargestCostRatio = 0.93;
 /// A shared value is taken apart only if it is this many times larger than its operands.
 constexpr int64_t kLeastExpansion = 4;
+/// What F64 work costs beside F32's. Most GPUs have very few units for it.
+constexpr double kWideCostOnCpu = 2, kWideCostOnGpu = 16;
+
+/// How far a collector goes.
+enum class Reach : uint8_t { SharedValues, PrivateValues, OneProduct };
 
 class Collector {
 public:
-  Collector(Simplifier &s, const Node &root, bool opensShared) : s(s), opensShared(opensShared) {
+  Collector(Simplifier &s, const Node &root, Reach reach) : s(s), reach(reach) {
     einsum.type = root.shape().type;
     einsum.extents = root.shape().dims;
     einsum.result = sequence(root.shape().rank());
-    open(root, einsum.result, true);
+    open(root, einsum.result, {});
   }
 
   Einsum einsum;
@@ -47,13 +54,26 @@ public:
   EinsumCost replaced;
   /// A select was taken for a product with its condition, so only `evaluateOneHot` may build this.
   bool hasMask = false;
-  /// A value that others read too was taken apart.
-  bool hasShared = false;
+  /// A value that others read too was taken apart; a sum that they read was.
+  bool hasShared = false, hasSharedSum = false;
+
+  /// Whether a sum was taken apart and is also a factor, as one side of a square is.
+  bool multipliesSumByItself() const {
+    return llvm::any_of(einsum.factors, [&](const Labelled &factor) { return llvm::is_contained(sums, factor.value); });
+  }
 
 private:
-  bool canOpen(Value x) const {
+  /// What lies between the root and a value.
+  struct Path {
+    /// Nothing on it has another reader; nothing on it is counted twice.
+    bool isPrivate = true, isReplaced = true;
+    bool opensSums = true;
+  };
+
+  bool canOpen(Value x, Path path) const {
     const Node &node = s[x];
-    if (visits > kMostVisits || factorCount == kMostFactors || node.operands.empty() ||
+    if (visits > kMostVisits || node.operands.empty() || node.rounding != Rounding::Free ||
+        (factorCount == (reach == Reach::OneProduct ? 2 : kMostFactors) && !node.is(Neg)) ||
         einsum.extents.size() + s.shapeOf(node.operands[0]).rank() > kMostLabels)
       return false;
     bool expands = llvm::all_of(node.operands, [&](Value operand) {
@@ -61,7 +81,11 @@ private:
     });
     if (node.is(Select))
       return !hasMask && s.isSplat(node.operands[2], 0) && isOneHot(s, node.operands[0]);
-    if (!s.isPrivate(x) && !(expands && opensShared))
+    if (!s.isPrivate(x) && !(expands && reach == Reach::SharedValues))
+      return false;
+    // Whatever else sees the elements of a sum could tell that they were rounded differently here.
+    if (isFold(node.op) && isFloat(einsum.type) &&
+        (!path.opensSums || reach == Reach::OneProduct || !((path.isPrivate && s.isPrivate(x)) || s.isOnlySummed(x))))
       return false;
     if (node.op == Op::Dot)
       return s.shapeOf(node.operands[0]).type == einsum.type;
@@ -76,14 +100,30 @@ private:
     einsum.factors.push_back({view.source, pick(labels, view.dims), divides});
   }
 
-  void collect(Value x, const Dims &labels, bool isReplaced) {
+  void collect(Value x, const Dims &labels, Path path) {
     View view = s.viewOf(x);
     ++visits;
-    if (!canOpen(view.source))
+    if (!canOpen(view.source, path))
       return addFactor(x, labels);
-    hasShared |= !s.isPrivate(view.source);
-    open(s[view.source], pick(labels, view.dims),
-         isReplaced && s.isPrivate(view.source) && counted.insert(view.source).second);
+    path.isPrivate &= s.isPrivate(view.source);
+    path.isReplaced = path.isReplaced && path.isPrivate && counted.insert(view.source).second;
+    hasShared |= !path.isPrivate;
+    if (isFold(s[view.source].op) && isFloat(einsum.type)) {
+      sums.push_back(view.source);
+      hasSharedSum |= !path.isPrivate;
+    }
+    open(s[view.source], pick(labels, view.dims), path);
+  }
+
+  /// The larger side goes first, since it has more to gain from its sums being opened.
+  void collectProduct(Labelled first, Labelled second, Path path) {
+    auto sizeOf = [&](const Labelled &side) { return s.shapeOf(s.viewOf(side.value).source).elements(); };
+    if (sizeOf(second) > sizeOf(first))
+      std::swap(first, second);
+    size_t before = sums.size();
+    collect(first.value, first.labels, path);
+    path.opensSums &= sums.size() == before;
+    collect(second.value, second.labels, path);
   }
 
   /// Turns each entry of `own` that is not a dimension of the result into a new summed label.
@@ -98,7 +138,7 @@ private:
     return labels;
   }
 
-  void open(const Node &node, const Dims &labels, bool isReplaced) {
+  void open(const Node &node, const Dims &labels, Path path) {
     Value x = node.operands[0];
     Dims lhs = labels, rhs = labels;
     int64_t firstNew = int64_t(einsum.extents.size());
@@ -114,28 +154,37 @@ private:
       lhs = labelsOf(x, own, labels, firstNew);
       work = double(s.shapeOf(x).elements());
     }
-    replaced.work += isReplaced ? work : 0;
+    replaced.work += path.isReplaced ? work : 0;
     replaced.largestElements = std::max(replaced.largestElements, double(node.shape().elements()));
 
-    factorCount += node.op != Op::Reduce;
+    factorCount += node.op != Op::Reduce && !node.is(Neg);
     hasMask |= node.is(Select);
+    einsum.isNegated ^= node.is(Neg);
+    if (node.op == Op::Dot || node.is(Mul))
+      return collectProduct({x, lhs}, {node.operands[1], rhs}, path);
     if (node.is(Select))
       addFactor(x, lhs);
-    else
-      collect(x, lhs, isReplaced);
-    if (node.is(Neg))
-      addFactor(s.scalar(einsum.type, -1), {});
-    else if (node.is(Div))
+    collect(node.is(Select) ? node.operands[1] : x, lhs, path);
+    if (node.is(Div))
       addFactor(node.operands[1], rhs, true);
-    else if (node.op != Op::Reduce)
-      collect(node.operands[1], rhs, isReplaced);
   }
 
   Simplifier &s;
-  bool opensShared;
+  Reach reach;
+  Values sums;
   std::set<Value> counted;
   int visits = 0, factorCount = 1;
 };
+
+bool pays(const Simplifier &s, const Collector &collected) {
+  EinsumCost cost = costOf(collected.einsum);
+  if (needsWiderRange(collected.einsum))
+    cost.work *= s.isForGpu() ? kWideCostOnGpu : kWideCostOnCpu;
+  double largest = collected.replaced.largestElements;
+  for (const Labelled &factor : collected.einsum.factors)
+    largest = std::max(largest, double(s.shapeOf(factor.value).elements()));
+  return cost.work < kLargestCostRatio * collected.replaced.work && cost.largestElements <= largest;
+}
 
 } // namespace
 
@@ -145,20 +194,21 @@ Value reorderContraction(Simplifier &s, const Node &node) {
       size_t(operand.rank()) + node.shape().rank() > kMostLabels ||
       (node.op == Op::Reduce && plainCombiner(s.graph(), node) != Add))
     return {};
-  for (bool opensShared : {true, false}) {
-    Collector collected(s, node, opensShared);
+  bool hadShared = true;
+  for (Reach reach : {Reach::SharedValues, Reach::PrivateValues, Reach::OneProduct}) {
+    if (reach == Reach::PrivateValues && !hadShared)
+      continue;
+    Collector collected(s, node, reach);
     if (collected.replaced.work < kLeastWork)
       return {};
-    if (Value result = evaluateOneHot(s, collected.einsum); result || collected.hasMask)
+    hadShared = collected.hasShared;
+    if (collected.multipliesSumByItself())
+      continue;
+    // A one-hot product picks elements exactly, so it must not compute a shared sum again.
+    if (Value result = collected.hasSharedSum ? Value() : evaluateOneHot(s, collected.einsum))
       return result;
-    EinsumCost cost = costOf(collected.einsum);
-    double largest = collected.replaced.largestElements;
-    for (const Labelled &factor : collected.einsum.factors)
-      largest = std::max(largest, double(s.shapeOf(factor.value).elements()));
-    if (cost.work < kLargestCostRatio * collected.replaced.work && cost.largestElements <= largest)
+    if (!collected.hasMask && canEvaluate(collected.einsum) && pays(s, collected))
       return evaluate(s, collected.einsum);
-    if (!collected.hasShared)
-      break;
   }
   return {};
 }

@@ -52,6 +52,8 @@ public:
     for (auto [label, extent] : llvm::enumerate(einsum.extents))
       if (!(present >> label & 1) && extent != 1)
         product.value = s.apply(Mul, {product.value, s.scalar(einsum.type, double(extent))});
+    if (einsum.isNegated)
+      product.value = s.apply(Neg, {product.value});
     return spread(s, product, einsum.result);
   }
 
@@ -148,10 +150,26 @@ double pairCost(const Dims &extents, uint64_t a, uint64_t b, uint64_t result) {
 
 EinsumCost costOf(const Einsum &einsum) { return Order(einsum).cost(); }
 
+bool needsWiderRange(const Einsum &einsum) {
+  ArrayRef<Labelled> factors = einsum.factors;
+  if (!isFloat(einsum.type))
+    return false;
+  if (factors.size() > 2 || llvm::any_of(factors, [](const Labelled &factor) { return factor.divides; }))
+    return true;
+  return factors.size() == 2 && ((maskOf(factors[0].labels) ^ maskOf(factors[1].labels)) & ~maskOf(einsum.result));
+}
+
+bool canEvaluate(const Einsum &einsum) { return einsum.type != DType::F64 || !needsWiderRange(einsum); }
+
 Value evaluate(Simplifier &s, const Einsum &einsum) {
-  return einsum.factors.empty()
-             ? evaluate(s, {einsum.type, {{s.scalar(einsum.type, 1), {}}}, einsum.extents, einsum.result})
-             : Order(einsum).evaluate(s);
+  Einsum wide = einsum;
+  if (wide.factors.empty())
+    wide.factors.push_back({s.scalar(einsum.type, 1), {}});
+  if (needsWiderRange(einsum))
+    wide.type = DType::F64;
+  for (Labelled &factor : wide.factors)
+    factor.value = s.convert(factor.value, wide.type);
+  return s.convert(Order(wide).evaluate(s), einsum.type);
 }
 
 Value dotOf(Simplifier &s, const Labelled &a, const Labelled &b, const Dims &result, DType type) {

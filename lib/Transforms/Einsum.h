@@ -21,7 +21,13 @@ struct Einsum {
   /// For each label; there are at most 64.
   Dims extents;
   Dims result;
+  bool isNegated = false;
 };
+
+/// Whether evaluating it may form products, or sums of a factor alone, that the program did not. In floats those could
+/// leave the range, so F32 is evaluated in F64, whose exponents hold any seven factors, and F64 must not be evaluated.
+bool needsWiderRange(const Einsum &einsum);
+bool canEvaluate(const Einsum &einsum);
 
 /// In units of one elementwise operation on one element.
 struct EinsumCost {

@@ -163,25 +163,40 @@ Value simplifyIntegers(Simplifier &s, const Node &node, Value x, Value y) {
 Value expandPower(Simplifier &s, Value x, double exponent) {
   constexpr double kLargestExponent = 4;
   bool isWhole = exponent == std::floor(exponent);
-  // A root differs from a power at minus infinity and minus zero.
-  if (std::abs(exponent) > kLargestExponent || 2 * exponent != std::floor(2 * exponent) ||
-      (!isWhole && !s.allows(Freedom::FiniteMath)))
+  if (std::abs(exponent) > kLargestExponent || 2 * exponent != std::floor(2 * exponent))
     return {};
   Value one = s.splat(s.shapeOf(x), 1), result = one;
-  if (!isWhole)
+  if (!isWhole) {
+    // Unlike a root, a power takes minus infinity and minus zero as it does their magnitudes.
+    auto is = [&](double number) { return s.apply(Eq, {x, s.scalar(s.shapeOf(x).type, number)}); };
+    x = s.apply(Select, {s.apply(Or, {is(-INFINITY), is(0)}), s.apply(Abs, {x}), x});
     result = s.apply(exponent < 0 ? Rsqrt : Sqrt, {x});
+  }
   Value base = exponent > 0 ? x : isWhole ? s.apply(Div, {one, x}) : s.apply(Mul, {result, result});
   for (int count = int(std::abs(exponent)); count > 0; --count)
     result = s.apply(Mul, {result, base});
   return result;
 }
 
-/// A softmax multiplies by the reciprocal of its total. Other quotients stay, since they may be meant to be exact.
+/// Whether `total` is the sum of exp(x - max(x)) along the same dimensions. It then lies between 1 and their count.
+bool isShiftedTotal(Simplifier &s, const Node &total) {
+  if (total.op != Op::Reduce || plainCombiner(s.graph(), total) != Add || !s[total.operands[0]].is(Exp))
+    return false;
+  const Node &difference = s[s[total.operands[0]].operands[0]];
+  if (!difference.is(Sub))
+    return false;
+  View shift = s.viewOf(difference.operands[1]);
+  const Node &maximum = s[shift.source];
+  return maximum.op == Op::Reduce && plainCombiner(s.graph(), maximum) == Max &&
+         maximum.operands[0] == difference.operands[0] && maximum.dims() == total.dims() &&
+         shift.dims == otherDims(difference.shape().rank(), total.dims());
+}
+
+/// A softmax multiplies by the reciprocal of its total. Any other reciprocal might overflow, or a quotient be meant to
+/// be exact.
 Value divideByTotal(Simplifier &s, Value x, Value y) {
-  if (s[y].op != Op::Broadcast || !s.allows(Freedom::FiniteMath, s.shapeOf(y).type))
-    return {};
-  const Node &total = s[s[y].operands[0]];
-  if (total.op != Op::Reduce || !s[total.operands[0]].is(Exp) || s[x].op == Op::Broadcast)
+  if (s[y].op != Op::Broadcast || s[x].op == Op::Broadcast || !s.allows(Freedom::Reorder, s.shapeOf(y).type) ||
+      !isShiftedTotal(s, s[s[y].operands[0]]))
     return {};
   return s.apply(Mul, {x, s.apply(Div, {s.splat(s.shapeOf(y), 1), y})});
 }

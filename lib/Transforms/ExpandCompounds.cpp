@@ -2,7 +2,8 @@
 //
 // A select-and-scatter becomes a reduce-window that finds the coordinates of
 // each window's chosen element, and a scatter to them. Half-precision solves
-// and factors run in F32.
+// and factors run in F32, and a scan's running values are widened. Kernels read a
+// window's padding as its inits, so where that could matter a mask skips it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -74,13 +75,64 @@ Values inSinglePrecision(Builder &builder, const Node &node) {
   return results;
 }
 
+/// Whether taking in an init again changes nothing.
+bool hasHarmlessPadding(const Graph &graph, const Node &node) {
+  const auto &window = node.as<WindowAttrs>();
+  std::optional<ScalarOp> op = simpleCombiner(*node.regions[0]);
+  bool isPadded = llvm::any_of(llvm::concat<const int64_t>(window.low, window.high), [](int64_t n) { return n > 0; }) ||
+                  llvm::any_of(window.baseDilations, [](int64_t n) { return n > 1; });
+  return !isPadded || op == Min || op == Max || op == And || op == Or || plainCombiner(graph, node);
+}
+
+/// Folds one more array, which is true where the others have an element and false in the padding.
+Values skipPadding(Builder &builder, Node node) {
+  const Graph &combiner = *node.regions[0];
+  int count = node.resultCount();
+  Builder masked;
+  Values arguments;
+  Value isElement;
+  for (int side : {0, 1}) {
+    for (int r = 0; r < count; ++r)
+      arguments.push_back(masked.parameter(combiner[side * count + r].shape()));
+    isElement = masked.parameter({DType::Pred, {}});
+  }
+  Values results = masked.inlineGraph(combiner, arguments);
+  for (auto [result, old] : llvm::zip(results, arguments))
+    result = masked.apply(Select, {isElement, result, old});
+  results.push_back(isElement);
+  node.regions[0] = masked.finishRegion(results);
+  node.operands.insert(node.operands.begin() + count,
+                       builder.splat({DType::Pred, builder.shapeOf(node.operands[0]).dims}, 1));
+  node.operands.push_back(builder.scalar(DType::Pred, 0));
+  node.shapes.push_back({DType::Pred, node.shape().dims});
+  results = builder.add(std::move(node));
+  results.pop_back();
+  return results;
+}
+
+/// The error of a running value grows with its line, and a running product may leave the range and come back.
+Values widenScan(Builder &builder, Node node) {
+  constexpr int64_t kLongestSingleSum = 256;
+  std::optional<ScalarOp> op = simpleCombiner(*node.regions[0]);
+  if (op == Min || op == Max)
+    return {};
+  bool isShortSum = op == Add && node.shape().dims[node.as<ScanAttrs>().dim] <= kLongestSingleSum;
+  node.regions[0] = widenedTo(node.regions[0], isShortSum ? DType::F32 : DType::F64);
+  return builder.add(std::move(node));
+}
+
 } // namespace
 
 Graph expandCompounds(Graph graph) {
-  constexpr Op kCompounds[] = {Op::SelectAndScatter, Op::TriangularSolve, Op::Cholesky, Op::PlanarFft};
+  constexpr Op kCompounds[] = {Op::SelectAndScatter, Op::TriangularSolve, Op::Cholesky,
+                               Op::PlanarFft,        Op::ReduceWindow,    Op::Scan};
   return rewriteNodes(std::move(graph), kCompounds, [](Builder &builder, const Node &node) -> Values {
     if (node.op == Op::SelectAndScatter)
       return {selectAndScatter(builder, node)};
+    if (node.op == Op::ReduceWindow)
+      return hasHarmlessPadding(builder.graph(), node) ? Values() : skipPadding(builder, node);
+    if (node.op == Op::Scan)
+      return widenScan(builder, node);
     return isHalf(node.shape().type) ? inSinglePrecision(builder, node) : Values();
   });
 }

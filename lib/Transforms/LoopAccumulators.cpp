@@ -6,6 +6,9 @@
 //   for t: g += term(t)                  for t:
 //   total = sum(g * d, rows)     =>        total += sum(term(t) * d, rows)
 //
+// A term may be far larger than its sum, so it is contracted in F64, which must be
+// wider than the sum.
+//
 //===----------------------------------------------------------------------===//
 
 #include "LoopBoundary.h"
@@ -96,18 +99,24 @@ Graph contractInside(const Graph &graph, Value sum, const Contraction &contracti
   Values arguments = inner.enter(map(loop.node.operands), loop.carryCount());
   Value unused = std::exchange(arguments[loop.parameter(sum.result).node], inner.splat(graph.shapeOf(sum), 0));
   Values next = inner.inlineGraph(loop.body(), arguments);
-  std::map<Value, Value> terms{{sum, std::exchange(next[sum.result], unused)}};
+  std::map<Value, Value> terms{{sum, inner.convert(std::exchange(next[sum.result], unused), DType::F64)}};
   for (NodeId id : contraction.nodes) {
     Values operands;
     for (Value operand : graph[id].operands)
-      operands.push_back(terms.contains(operand) ? terms[operand] : inner.capture(map(operand)));
-    terms[{id, 0}] = inner.clone(graph[id], operands)[0];
+      operands.push_back(terms.contains(operand) ? terms[operand]
+                                                 : inner.convert(inner.capture(map(operand)), DType::F64));
+    Node wide = graph[id];
+    wide.shapes[0].type = DType::F64;
+    for (Region &combiner : wide.regions)
+      combiner = widenedTo(combiner, DType::F64);
+    terms[{id, 0}] = inner.clone(wide, operands)[0];
   }
   for (Value end : contraction.ends)
-    next.push_back(inner.apply(Add, {inner.carry(builder.splat(graph.shapeOf(end), 0)), terms[end]}));
+    next.push_back(
+        inner.apply(Add, {inner.carry(builder.splat({DType::F64, graph.shapeOf(end).dims}, 0)), terms[end]}));
   map[sum.node] = inner.finishFor(loop.trips(), next);
   for (auto [end, total] : llvm::zip_equal(contraction.ends, llvm::drop_begin(map[sum.node], loop.carryCount())))
-    map[end.node] = {total};
+    map[end.node] = {builder.convert(total, graph.shapeOf(end).type)};
   return copyRest(builder, graph, map);
 }
 
@@ -121,7 +130,7 @@ std::optional<Graph> contractAccumulators(const Graph &graph) {
       continue;
     std::vector<int> uses = useCounts(loop.body());
     for (auto [k, shape] : llvm::enumerate(loop.node.shapes)) {
-      if (shape.type < DType::F32 || shape.bytes() < kSmallestSumBytes || !isSplat(graph, loop.node.operands[k], 0) ||
+      if (shape.type != DType::F32 || shape.bytes() < kSmallestSumBytes || !isSplat(graph, loop.node.operands[k], 0) ||
           ++tried > kMostSumsTried || !isRunningSum(loop, int(k), uses))
         continue;
       if (std::optional<Contraction> contraction = contractionOf(graph, {id, int(k)}))

@@ -42,27 +42,12 @@ std::vector<Reading> readingsOf(const Graph &graph, NodeId id) {
 
 bool isViewOrSlice(Op op) { return op >= Op::Broadcast && op <= Op::DynamicSlice; }
 
-/// Marks what feeds a maximum or the like through maps. A program may test x == max(x), and two copies of x need not
-/// get the same Fmas.
-std::vector<bool> selectedFrom(const Graph &graph) {
-  std::vector<bool> isSelected(graph.size());
-  for (NodeId id = graph.size(); id-- > 0;) {
-    const Node &node = graph[id];
-    bool selects =
-        !node.regions.empty() && !isControlFlow(node.op) && simpleCombiner(*node.regions[0]) != ScalarOp::Add;
-    if (selects || (isSelected[id] && node.op < Op::Reduce))
-      for (Value operand : node.operands)
-        isSelected[operand.node] = true;
-  }
-  return isSelected;
-}
-
 /// Marks the maps that may be copied: they read only parameters, the results of loops, small arrays and other such
 /// maps.
 std::vector<bool> lightMaps(const Graph &graph) {
-  std::vector<bool> isLight(graph.size()), isSelected = selectedFrom(graph);
+  std::vector<bool> isLight(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id)
-    isLight[id] = ((graph[id].op == Op::Elementwise && !isSelected[id]) || isViewOrSlice(graph[id].op)) &&
+    isLight[id] = (graph[id].op == Op::Elementwise || isViewOrSlice(graph[id].op)) &&
                   llvm::all_of(graph[id].operands, [&](Value x) {
                     return isLight[x.node] || graph[x].op == Op::Parameter || graph[x].op == Op::For ||
                            graph.shapeOf(x).bytes() < kSmallestMovedBytes;

@@ -11,6 +11,7 @@
 #include "RegionBuilder.h"
 #include "Rules.h"
 #include "snug/Support/Arithmetic.h"
+#include "snug/Transforms/Pinning.h"
 
 #include <set>
 
@@ -161,11 +162,23 @@ bool hasNeedlessInvariant(Simplifier &s, Loop loop) {
 /// Copies the body into `inner`, except for the `hoisted` nodes, which go before the loop.
 Values copyBody(Simplifier &s, LoopBuilder &inner, Loop loop, ArrayRef<Value> arguments,
                 const std::vector<bool> &hoisted) {
-  const Graph &body = loop.body();
+  Graph body = loop.body();
   Values roots;
   for (NodeId id = 0; id < body.size(); ++id)
     for (int r = 0; hoisted[id] && r < body[id].resultCount(); ++r)
       roots.push_back({id, r});
+  // What is too large to hoist may be needed on both sides.
+  std::vector<bool> isOutside = coneOf(body, roots), isInside(body.size());
+  for (Value result : body.results)
+    isInside[result.node] = true;
+  for (NodeId id = body.size(); id-- > 0;) {
+    if (!isInside[id] || hoisted[id])
+      continue;
+    for (Value operand : body[id].operands)
+      isInside[operand.node] = true;
+    if (isOutside[id])
+      pin(body, id);
+  }
   Values outside = inlineCone(s, body, roots, [&](int id) { return loop.node.operands[loop.operandOf(id)]; });
   ValueMap map(body);
   for (auto [root, value] : llvm::zip_equal(roots, outside))

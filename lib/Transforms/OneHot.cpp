@@ -5,7 +5,7 @@
 //
 // An index out of range selects nothing, as in the product. The zeros of the
 // one-hot array no longer meet the other elements, so an infinity or NaN among
-// those stays where it is.
+// those stays where it is. A scatter adds its terms one by one, so it adds many in F64.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +18,8 @@ using enum ScalarOp;
 
 /// With fewer classes, the dense product is as fast.
 constexpr int64_t kFewestClasses = 16;
+/// As many terms as a dot adds in one chain.
+constexpr int64_t kLongestNarrowSum = 256;
 
 struct OneHot {
   /// The label that is counted along.
@@ -72,6 +74,8 @@ Value byGather(Simplifier &s, Einsum rest, const OneHot &oneHot) {
   }
   // Terms out of range are dropped by a select, which an infinity cannot pass.
   Dims result = std::exchange(rest.result, joinedLabels(rest.result, index.labels, oneHot.hot));
+  if (!canEvaluate(rest))
+    return {};
   Value mask = s.broadcast(isInside, pick(rest.extents, rest.result), positionsOf(rest.result, index.labels));
   Value terms = s.apply(Select, {mask, evaluate(s, rest), s.scalar(rest.type, 0)});
   return s.reduce(terms, Dims(llvm::drop_begin(sequence(int64_t(rest.result.size())), result.size())), Add);
@@ -85,8 +89,15 @@ Value byScatter(Simplifier &s, Einsum rest, const OneHot &oneHot) {
   rest.extents[oneHot.hot] = 1;
   IndexingAttrs attrs{
       {positionOf(result, oneHot.hot)}, positionsOf(rest.result, result), sequence(int64_t(index.labels.size()))};
-  return s.add(Op::Scatter, {s.splat(shape, 0), evaluate(s, rest), index.value}, {shape}, attrs,
-               {combinerRegion(Add, shape.type)})[0];
+  if (!canEvaluate(rest))
+    return {};
+  int64_t terms = 1;
+  for (int64_t label : index.labels)
+    terms *= llvm::is_contained(result, label) ? 1 : rest.extents[label];
+  if (isFloat(shape.type) && terms > kLongestNarrowSum)
+    shape.type = DType::F64;
+  Values operands{s.splat(shape, 0), s.convert(evaluate(s, rest), shape.type), index.value};
+  return s.convert(s.add(Op::Scatter, operands, {shape}, attrs, {combinerRegion(Add, shape.type)})[0], rest.type);
 }
 
 } // namespace

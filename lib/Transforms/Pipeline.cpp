@@ -12,7 +12,7 @@ namespace snug {
 namespace {
 
 Graph expand(const Graph &graph, const TransformOptions &options) {
-  return preferFirstNan(expandCompounds(expandComplex(graph, options)));
+  return preferFirstNan(expandCompounds(expandComplex(formScans(graph), options)));
 }
 
 } // namespace
@@ -30,8 +30,8 @@ Graph prepareForPlanning(const Graph &graph, const TransformOptions &options) {
   // Shrinking asks who else reads a value, so repeats are merged first.
   Graph result = shrink(simplify(expand(rollScanTrees(graph, options), options)), options);
   result = moveIntoLoops(std::move(result), options);
-  // These two hide the dots and products that the rules above look for.
-  result = formFmas(unrollShortDims(std::move(result), options));
+  // This hides the dots and products that the rules above look for.
+  result = unrollShortDims(std::move(result), options);
   return reshapeUnitBroadcasts(std::move(result));
 }
 
@@ -43,7 +43,6 @@ ArrayRef<NamedPass> transformPasses() {
        [](const Graph &graph, Options options) { return simplify(expand(graph, options)); }},
       {"shrink", "Simplify, then apply the rewrites that compute or store less",
        [](const Graph &graph, Options options) { return shrink(simplify(expand(graph, options)), options); }},
-      {"form-fmas", "Fuse products into sums", [](const Graph &graph, Options) { return formFmas(graph); }},
       {"prepare", "Run everything that comes before planning", prepareForPlanning},
       {"running-maximum", "Prepare, then read each long softmax row once",
        [](const Graph &graph, Options options) {

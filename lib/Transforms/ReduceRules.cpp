@@ -70,12 +70,12 @@ Value reduceBeforeMerging(Simplifier &s, const Node &node, ScalarOp op) {
   return merges ? s.reshape(s.reduce(reshape.operands[0], reduced, op), node.shape().dims) : Value();
 }
 
-/// sum(a[i] + b[j]) is n sum(a) + m sum(b).
+/// sum(a[i] + b[j]) is n sum(a) + m sum(b). In floats those two could be far larger than the terms, and cancel.
 Value sumTermByTerm(Simplifier &s, const Node &node) {
   Value x = node.operands[0];
-  if ((!s[x].is(Add) && !s[x].is(Sub)) || !s.allows(Freedom::FiniteMath, node.shape().type))
+  if ((!s[x].is(Add) && !s[x].is(Sub)) || !isInteger(node.shape().type) || !s.allows(Freedom::Reorder))
     return {};
-  // A mean that was subtracted to keep a sum small must stay inside it, so both terms have to shrink a lot.
+  // There will be two sums, so both terms have to shrink a lot.
   constexpr int64_t kLeastGain = 16;
   Values sums;
   for (Value term : s[x].operands)
@@ -103,8 +103,11 @@ Values splitIndependentResults(Simplifier &s, const Node &node) {
   }
   Values results;
   for (int r = 0; r < count; ++r) {
-    Values operands{node.operands[r], node.operands[count + r]};
-    llvm::append_range(operands, llvm::drop_begin(node.operands, 2 * count));
+    Values operands{node.operands[r]};
+    if (node.op != Op::Scan) {
+      operands.push_back(node.operands[count + r]);
+      llvm::append_range(operands, llvm::drop_begin(node.operands, 2 * count));
+    }
     results.push_back(s.add(node.op, operands, {node.shapes[r]}, *node.attributes, {combiners[r]})[0]);
   }
   return results;

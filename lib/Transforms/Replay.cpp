@@ -3,6 +3,7 @@
 #include "Replay.h"
 
 #include "Rewriting.h"
+#include "snug/Transforms/Pinning.h"
 
 namespace snug {
 
@@ -22,6 +23,15 @@ Value storeStep(Builder &outer, LoopBuilder &inner, Value x, int64_t trips) {
 
 Value loadStep(Builder &builder, Value stack, Value position) {
   return unstack(builder, sliceAt(builder, stack, 0, position), 0, 0);
+}
+
+Node withNodesPinned(const Node &loop, ArrayRef<NodeId> nodes) {
+  Graph body = *loop.regions[0];
+  for (NodeId id : nodes)
+    pin(body, id);
+  Node copy = loop;
+  copy.regions = {std::make_shared<const Graph>(std::move(body))};
+  return copy;
 }
 
 ValueMap copyPrefix(Builder &builder, const Graph &graph, NodeId end) {

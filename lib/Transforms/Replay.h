@@ -27,6 +27,9 @@ Value stepRead(const Graph &graph, const Node &node, Value array, const Stack &s
 Value storeStep(Builder &outer, LoopBuilder &inner, Value x, int64_t trips);
 Value loadStep(Builder &builder, Value stack, Value position);
 
+/// The loop, with these nodes of its body pinned because they will run again.
+Node withNodesPinned(const Node &loop, ArrayRef<NodeId> nodes);
+
 /// Copies the nodes before `end` into an empty builder, where they keep their numbers.
 ValueMap copyPrefix(Builder &builder, const Graph &graph, NodeId end);
 } // namespace snug

@@ -165,6 +165,22 @@ private:
   double stackedBytes = 0, savedBytes = 0;
 };
 
+/// The nodes of a loop's body that the stacks depend on, through any number of trips.
+std::vector<NodeId> replayedNodes(Loop loop, const std::map<int, Stack> &replayed) {
+  SmallVector<bool> isStack(loop.carryCount());
+  for (const auto &[operand, stack] : replayed)
+    isStack[stack.carry] = true;
+  Values roots;
+  for (auto [next, isNeeded] : llvm::zip(loop.body().results, neededOperands(loop, isStack)))
+    if (isNeeded)
+      roots.push_back(next);
+  std::vector<NodeId> nodes;
+  for (auto [id, isNeeded] : llvm::enumerate(coneOf(loop.body(), roots)))
+    if (isNeeded)
+      nodes.push_back(NodeId(id));
+  return nodes;
+}
+
 /// For each For of the same length, the stacks that nothing else reads and that it reads from last step to first.
 std::map<NodeId, std::map<int, Stack>> reversedReads(const Graph &graph, NodeId forward) {
   Loop loop{graph[forward]};
@@ -213,7 +229,8 @@ std::optional<Graph> replaySegments(const Graph &graph, NodeId forward, int leve
   if (largest == reads.end())
     return std::nullopt;
   NodeId backward = largest->first;
-  SegmentReplayer replayer(loop, Loop{graph[backward]}, largest->second);
+  Node repeatable = withNodesPinned(loop.node, replayedNodes(loop, largest->second));
+  SegmentReplayer replayer(Loop{repeatable}, Loop{graph[backward]}, largest->second);
   int64_t length = replayer.segmentLength(loop.trips(), levels);
   if (length == 0)
     return std::nullopt;

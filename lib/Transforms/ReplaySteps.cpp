@@ -218,13 +218,14 @@ std::optional<Graph> replaySteps(const Graph &graph, NodeId forward) {
   if (stackedBytes == 0 || savedBytes > stackedBytes / kLeastGain + stackedBytes / kSavedShare)
     return std::nullopt;
 
+  Node repeatable = withNodesPinned(loop.node, step.nodes);
   Builder builder;
   StepReplayer::Scope scope{builder, graph, copyPrefix(builder, graph, forward), {}, {}, {}};
   builder.source = loop.node.source;
-  scope.map[forward] = stackInputs(builder, loop, step, scope.saved);
+  scope.map[forward] = stackInputs(builder, Loop{repeatable}, step, scope.saved);
   for (auto [number, stack] : llvm::enumerate(stacks))
     scope.replayed[{forward, stack.carry}] = number;
-  StepReplayer(loop, stacks, step).copyFrom(scope, forward + 1);
+  StepReplayer(Loop{repeatable}, stacks, step).copyFrom(scope, forward + 1);
   return finishInPlace(builder, scope.map(graph.results));
 }
 

@@ -56,17 +56,6 @@ std::vector<int> useCounts(const Graph &graph) {
   return counts;
 }
 
-std::vector<bool> coneOf(const Graph &graph, ArrayRef<Value> roots) {
-  std::vector<bool> needed(graph.size());
-  for (Value root : roots)
-    needed[root.node] = true;
-  for (NodeId id = graph.size(); id-- > 0;)
-    if (needed[id])
-      for (Value operand : graph[id].operands)
-        needed[operand.node] = true;
-  return needed;
-}
-
 Values inlineCone(Builder &builder, const Graph &graph, ArrayRef<Value> roots,
                   llvm::function_ref<Value(int)> argument) {
   std::vector<bool> needed = coneOf(graph, roots);
@@ -126,6 +115,23 @@ bool isScalarMap(const Graph &region) {
     return (node.op == Op::Parameter || node.op == Op::Constant || node.op == Op::Elementwise) &&
            node.shape().rank() == 0;
   });
+}
+
+Region widenedTo(const Region &region, DType type) {
+  auto fixesPrecision = [](const Node &node) { return node.is(ScalarOp::Bitcast) || node.is(ScalarOp::Convert); };
+  if (!isScalarMap(*region) || llvm::any_of(region->nodes, fixesPrecision))
+    return region;
+  Builder builder;
+  ValueMap map(*region);
+  for (NodeId id = 0; id < region->size(); ++id) {
+    Node node = (*region)[id];
+    DType own = node.shape().type, wide = own;
+    if (isFloat(realType(own)) && byteWidth(realType(own)) < byteWidth(type))
+      wide = isComplex(own) ? DType::C128 : type;
+    node.shapes[0].type = node.op == Op::Constant ? own : wide;
+    map[id] = {builder.convert(builder.clone(node, map(node.operands))[0], wide)};
+  }
+  return builder.finishRegion(map(region->results));
 }
 
 Values applyToArrays(Builder &builder, const Graph &region, ArrayRef<Value> arrays) {

@@ -23,9 +23,6 @@ Graph rewriteNodes(Graph graph, ArrayRef<Op> ops, llvm::function_ref<Values(Buil
 /// For each node, how many operands and results name it.
 std::vector<int> useCounts(const Graph &graph);
 
-/// Marks the nodes that `roots` need.
-std::vector<bool> coneOf(const Graph &graph, ArrayRef<Value> roots);
-
 /// Copies the part of `graph` that `roots` need. `argument` is asked only for the parameters among it.
 Values inlineCone(Builder &builder, const Graph &graph, ArrayRef<Value> roots, llvm::function_ref<Value(int)> argument);
 
@@ -47,6 +44,9 @@ std::optional<ScalarOp> plainCombiner(const Graph &graph, const Node &node);
 
 /// Whether a region is straight-line arithmetic on scalars.
 bool isScalarMap(const Graph &region);
+/// Such a region, computing in `type` wherever it had a narrower float; unchanged if it looks at their bits or rounds
+/// on purpose.
+Region widenedTo(const Region &region, DType type);
 /// Applies such a region to each element of arrays with equal extents.
 Values applyToArrays(Builder &builder, const Graph &region, ArrayRef<Value> arrays);
 

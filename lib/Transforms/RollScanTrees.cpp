@@ -153,8 +153,7 @@ Value gatedScan(Builder &builder, Value gates, Value terms, ScanAttrs attrs) {
   Value nextGate = chain.parameter(scalar), term = chain.parameter(scalar);
   Region combiner = chain.finishRegion(
       {chain.apply(Mul, {gate, nextGate}), chain.apply(Add, {chain.apply(Mul, {sum, nextGate}), term})});
-  return builder.add(Op::Scan, {gates, terms, builder.scalar(shape.type, 1), builder.scalar(shape.type, 0)},
-                     {shape, shape}, attrs, {combiner})[1];
+  return builder.add(Op::Scan, {gates, terms}, {shape, shape}, attrs, {combiner})[1];
 }
 
 /// Unlike a Scan, a loop can take in the work that makes its inputs and reads its outputs.
@@ -163,14 +162,19 @@ Value gatedLoop(Builder &builder, Value gates, Value terms, ScanAttrs attrs) {
   int64_t trips = shape.dims[attrs.dim];
   step.dims.erase(step.dims.begin() + attrs.dim);
   LoopBuilder inner(builder);
+  step.type = isFloat(shape.type) ? DType::F64 : shape.type;
   Value state = inner.carry(builder.splat(step, 0)), history = inner.carry(builder.undefined(shape));
   Value position = attrs.reverse ? affineOf(inner, inner.index, -1, trips - 1) : inner.index;
   auto read = [&](Value x) {
     return unstack(inner, sliceAt(inner, inner.capture(x), attrs.dim, position), attrs.dim, 0);
   };
-  state = inner.apply(Add, {inner.apply(Mul, {state, read(gates)}), read(terms)});
+  // The first gate is not part of the recurrence, and may be anything.
+  Value isFirst = inner.apply(Eq, {inner.index, inner.scalar(DType::S64, 0)});
+  Value gate = inner.apply(Select, {isFirst, inner.scalar(shape.type, 0), read(gates)});
+  state = inner.apply(Fma, {state, inner.convert(gate, step.type), inner.convert(read(terms), step.type)});
   return inner.finishFor(
-      trips, {state, updateAt(inner, history, stackAlong(inner, {state}, attrs.dim), attrs.dim, position)})[1];
+      trips, {state, updateAt(inner, history, stackAlong(inner, {inner.convert(state, shape.type)}, attrs.dim),
+                              attrs.dim, position)})[1];
 }
 
 Value roll(Builder &builder, Recurrence recurrence, bool prefersLoops) {
@@ -184,9 +188,9 @@ Value roll(Builder &builder, Recurrence recurrence, bool prefersLoops) {
   }
   Value result;
   if (!gates)
-    result = builder.add(Op::Scan, {terms, builder.constant(identityOf(op, shape.type))}, {shape}, attrs,
-                         {combinerRegion(op, shape.type)})[0];
-  else if (prefersLoops && product(ArrayRef(shape.dims).drop_front(dim + 1)) >= kFewestLoopLanes)
+    result = builder.add(Op::Scan, {terms}, {shape}, attrs, {combinerRegion(op, shape.type)})[0];
+  else if (prefersLoops && !isComplex(shape.type) &&
+           product(ArrayRef(shape.dims).drop_front(dim + 1)) >= kFewestLoopLanes)
     result = gatedLoop(builder, gates, terms, attrs);
   else
     result = gatedScan(builder, gates, terms, attrs);
@@ -206,9 +210,10 @@ Graph rollScanTrees(Graph graph, const TransformOptions &options) {
       builder.source = old[id].source;
       std::optional<Recurrence> tree = trees[id];
       DType type = tree ? old[id].shape().type : DType::Pred;
-      bool isExact = isInteger(type);
-      bool mayReorder = type >= DType::F32 && !(options.strictMath && (tree->gates || tree->op == Mul)) &&
-                        (!isComplex(type) || tree->op == Add);
+      bool isExact = isInteger(type) || (isFloat(type) && (tree->op == Max || tree->op == Min));
+      // A long chain is as accurate as the tree, and stays in its range, only if it runs in a wider type.
+      bool mayReorder = (type == DType::F32 || (type == DType::C64 && tree->op == Add)) &&
+                        !(options.strictMath && (tree->gates || tree->op == Mul));
       if ((!isExact && !mayReorder) || old[id].shape().dims[tree->dim] < kFewestSteps) {
         map[id] = builder.clone(old[id], map(old[id].operands));
         continue;

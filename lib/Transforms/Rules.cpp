@@ -48,7 +48,9 @@ Values applyRules(Simplifier &s, const Node &node) {
   case Op::Reduce:
     return firstOf(s, node, splitIndependentResults, simplifyReduce, reorderContraction);
   case Op::ReduceWindow:
-    return firstOf(s, node, splitIndependentResults, simplifyReduceWindow, scanCumulativeWindow);
+    return firstOf(s, node, splitIndependentResults, simplifyReduceWindow);
+  case Op::Scan:
+    return firstOf(s, node, splitIndependentResults);
   case Op::Sort:
     return firstOf(s, node, selectInPieces);
   case Op::Dot:

@@ -62,7 +62,6 @@ Value simplifyReduce(Simplifier &s, const Node &node);
 
 // WindowRules.cpp
 Value simplifyReduceWindow(Simplifier &s, const Node &node);
-Values scanCumulativeWindow(Simplifier &s, const Node &node);
 
 // ConvolutionRules.cpp
 Value splitIntoPhases(Simplifier &s, const Node &node);

@@ -4,6 +4,7 @@
 
 #include "LoopBoundary.h"
 #include "snug/Transforms/Passes.h"
+#include "snug/Transforms/Pinning.h"
 
 #include <cmath>
 
@@ -21,12 +22,13 @@ constexpr int64_t kLeastProducerShare = 16;
 /// Each softmax takes a walk over the graph.
 constexpr int kMostSoftmaxes = 32;
 
-/// A Reduce or Dot of the exponentials along the row.
-struct Sum {
+/// A Dot along the row, of the exponentials or of the probabilities.
+struct Average {
   NodeId id = -1;
+  bool isNormalised = false;
   /// The dimension of its result for each of the maximum's.
   Dims rowDims;
-  /// For a Dot, its other operand and the dimension of the row in that.
+  /// Its other operand, and the dimension of the row in that.
   Value weights;
   int64_t weightDim = -1;
 };
@@ -35,8 +37,9 @@ struct Softmax {
   NodeId maximum = -1;
   /// What is subtracted: the maximum, or else zero where that is not finite, as `logsumexp` has it.
   Value shift;
-  Value exponentials;
-  SmallVector<Sum, 2> sums;
+  /// The last two may be null.
+  Value exponentials, total, probabilities;
+  SmallVector<Average, 2> averages;
   /// The large nodes that make x and the weights, each with the dimension of the row.
   std::map<NodeId, int64_t> producers;
   /// Marks the nodes that depend on the maximum.
@@ -65,32 +68,45 @@ Value shiftOf(const Graph &graph, const Node &node, NodeId maximum) {
   return shift.node == maximum || isGuarded(graph, graph[shift], {maximum, 0}) ? shift : Value();
 }
 
-std::optional<Sum> sumOf(const Graph &graph, NodeId id, const Softmax &softmax) {
+/// Whether `node` divides the exponentials by their total, or multiplies them by its reciprocal.
+bool normalises(const Graph &graph, const Node &node, const Softmax &softmax) {
+  if ((!node.is(Div) && !node.is(Mul)) || !llvm::is_contained(node.operands, softmax.exponentials))
+    return false;
+  const Node &spread = graph[node.operands[node.is(Div) || node.operands[0] == softmax.exponentials]];
+  if (spread.op != Op::Broadcast ||
+      spread.dims() != without(sequence(node.shape().rank()), graph[softmax.maximum].dim()))
+    return false;
+  const Node &scale = graph[spread.operands[0]];
+  return node.is(Div) ? spread.operands[0] == softmax.total
+                      : scale.is(Div) && isSplat(graph, scale.operands[0], 1) && scale.operands[1] == softmax.total;
+}
+
+std::optional<Average> averageOf(const Graph &graph, NodeId id, const Softmax &softmax) {
   const Node &node = graph[id];
   int64_t dim = graph[softmax.maximum].dim();
-  if (node.op == Op::Reduce && node.dims() == Dims{dim} && plainCombiner(graph, node) == Add)
-    return Sum{id, sequence(node.shape().rank())};
-  if (node.op != Op::Dot || node.shape().type != graph.shapeOf(softmax.exponentials).type)
+  bool isNormalised = llvm::is_contained(node.operands, softmax.probabilities);
+  Value row = isNormalised ? softmax.probabilities : softmax.exponentials;
+  if (node.op != Op::Dot || node.rounding != Rounding::Free || !llvm::is_contained(node.operands, row) ||
+      node.shape().type != graph.shapeOf(row).type)
     return std::nullopt;
   auto [own, other] = node.as<DotAttrs>();
   Value weights = node.operands[1];
-  if (node.operands[0] != softmax.exponentials) {
+  if (node.operands[0] != row) {
     std::swap(own, other);
     weights = node.operands[0];
   }
   auto isSummed = [&](int64_t label) { return label >= node.shape().rank(); };
   if (softmax.isLate[weights.node] || !isSummed(own[dim]) || llvm::count_if(own, isSummed) != 1)
     return std::nullopt;
-  return Sum{id, without(own, dim), weights, positionOf(other, own[dim])};
+  return Average{id, isNormalised, without(own, dim), weights, positionOf(other, own[dim])};
 }
 
 /// Walks back along the row through the nodes that are nearly as large as x. Says whether a Dot is among them.
 bool findProducers(const Graph &graph, Softmax &softmax) {
   Value x = graph[softmax.maximum].operands[0];
   std::map<NodeId, int64_t> pending{{x.node, graph[softmax.maximum].dim()}};
-  for (const Sum &sum : softmax.sums)
-    if (sum.weights)
-      pending.try_emplace(sum.weights.node, sum.weightDim);
+  for (const Average &average : softmax.averages)
+    pending.try_emplace(average.weights.node, average.weightDim);
   bool hasDot = false;
   while (!pending.empty()) {
     auto [id, dim] = *pending.rbegin();
@@ -115,24 +131,31 @@ std::optional<Softmax> softmaxOf(const Graph &graph, NodeId maximum) {
   for (NodeId id = maximum + 1; id < graph.size(); ++id) {
     const Node &node = graph[id];
     softmax.isLate[id] = llvm::any_of(node.operands, [&](Value x) { return bool(softmax.isLate[x.node]); });
-    if (!softmax.shift && (softmax.shift = shiftOf(graph, node, maximum)))
-      softmax.exponentials = {id, 0};
-    else if (std::optional<Sum> sum =
-                 llvm::is_contained(node.operands, softmax.exponentials) ? sumOf(graph, id, softmax) : std::nullopt)
-      softmax.sums.push_back(*sum);
+    if (!softmax.shift) {
+      if ((softmax.shift = shiftOf(graph, node, maximum)))
+        softmax.exponentials = {id, 0};
+    } else if (node.op == Op::Reduce && node.operands[0] == softmax.exponentials && node.rounding == Rounding::Free &&
+               node.dims() == graph[maximum].dims() && plainCombiner(graph, node) == Add) {
+      softmax.total = {id, 0};
+    } else if (!softmax.probabilities && normalises(graph, node, softmax)) {
+      softmax.probabilities = {id, 0};
+    } else if (std::optional<Average> average = averageOf(graph, id, softmax)) {
+      softmax.averages.push_back(*average);
+    }
   }
-  return !softmax.sums.empty() && findProducers(graph, softmax) ? std::optional(std::move(softmax)) : std::nullopt;
+  bool isSummed = softmax.total || !softmax.averages.empty();
+  return isSummed && findProducers(graph, softmax) ? std::optional(std::move(softmax)) : std::nullopt;
 }
 
 Value finiteOrZero(Builder &builder, Value x) {
   return builder.apply(Select, {builder.apply(IsFinite, {x}), x, builder.scalar(builder.shapeOf(x).type, 0)});
 }
 
-Value rescaled(Builder &builder, Value total, const Sum &sum, Value scale) {
-  return builder.apply(Mul, {total, builder.broadcast(scale, builder.shapeOf(total).dims, sum.rowDims)});
+Value rescaled(Builder &builder, Value x, const Dims &rowDims, Value scale) {
+  return builder.apply(Mul, {x, builder.broadcast(scale, builder.shapeOf(x).dims, rowDims)});
 }
 
-/// Takes the maximum and the sums, in `state`, through `count` blocks from `start`.
+/// Takes the maximum, the total and the averages, in `state`, through `count` blocks from `start`.
 Values addBlocks(Builder &builder, const Graph &graph, const ValueMap &map, const Softmax &softmax, Values state,
                  int64_t start, int64_t count, int64_t extent) {
   const Node &row = graph[softmax.maximum];
@@ -148,29 +171,40 @@ Values addBlocks(Builder &builder, const Graph &graph, const ValueMap &map, cons
   // Until a finite element comes, the sums are zero and so is the scale.
   Value shift = finiteOrZero(inner, state[0]), scale = inner.apply(Exp, {inner.apply(Sub, {old, shift})});
   Shape block = inner.shapeOf(x);
-  Value spread = inner.broadcast(shift, block.dims, without(sequence(block.rank()), row.dim()));
-  Value exponentials = inner.apply(Exp, {inner.apply(Sub, {x, spread})});
-  for (auto [sum, total] : llvm::zip_equal(softmax.sums, llvm::drop_begin(state))) {
+  Dims rowDims = without(sequence(block.rank()), row.dim());
+  Value exponentials = inner.apply(Exp, {inner.apply(Sub, {x, inner.broadcast(shift, block.dims, rowDims)})});
+  Value earlier = inner.apply(Mul, {state[1], scale}), zero = inner.scalar(block.type, 0);
+  state[1] = inner.apply(Add, {earlier, inner.reduce(exponentials, row.dims(), Add)});
+  // Each average is kept divided by the total so far, so it is never larger than its largest weight.
+  Value reciprocal = inner.apply(
+      Select, {inner.apply(Eq, {state[1], zero}), zero, inner.apply(Div, {inner.scalar(block.type, 1), state[1]})});
+  Value probabilities = rescaled(inner, exponentials, rowDims, reciprocal),
+        share = inner.apply(Mul, {earlier, reciprocal});
+  for (auto [average, value] : llvm::zip_equal(softmax.averages, llvm::drop_begin(state, 2))) {
     Values operands;
-    for (Value operand : graph[sum.id].operands)
-      operands.push_back(operand == softmax.exponentials ? exponentials : steps.read(operand, sum.weightDim, position));
-    total = inner.apply(Add, {rescaled(inner, total, sum, scale), inner.clone(graph[sum.id], operands)[0]});
+    for (Value operand : graph[average.id].operands)
+      operands.push_back(operand == average.weights ? steps.read(operand, average.weightDim, position) : probabilities);
+    value =
+        inner.apply(Add, {rescaled(inner, value, average.rowDims, share), inner.clone(graph[average.id], operands)[0]});
   }
   return inner.finishFor(count, state);
 }
 
-Graph stream(const Graph &graph, const Softmax &softmax) {
+Graph stream(Graph graph, const Softmax &softmax) {
+  // Whatever else reads x computes it again.
+  for (auto [id, dim] : softmax.producers)
+    pin(graph, id);
   const Node &row = graph[softmax.maximum];
   SmallVector<NodeId> moved;
-  for (const Sum &sum : softmax.sums)
-    moved.push_back(sum.id);
+  for (const Average &average : softmax.averages)
+    moved.push_back(average.id);
   Builder builder;
   ValueMap map(graph);
   copyNeeded(builder, graph, map, softmax.maximum, moved, softmax.isLate);
   builder.source = row.source;
-  Values state{builder.splat(row.shape(), -INFINITY)};
-  for (const Sum &sum : softmax.sums)
-    state.push_back(builder.splat(graph[sum.id].shape(), 0));
+  Values state{builder.splat(row.shape(), -INFINITY), builder.splat(row.shape(), 0)};
+  for (const Average &average : softmax.averages)
+    state.push_back(builder.splat(graph[average.id].shape(), 0));
   int64_t length = graph.shapeOf(row.operands[0]).dims[row.dim()], rest = length % kBlock;
   state = addBlocks(builder, graph, map, softmax, state, 0, length / kBlock, kBlock);
   if (rest > 0)
@@ -179,8 +213,13 @@ Graph stream(const Graph &graph, const Softmax &softmax) {
   // This scale is 1, unless an infinite maximum makes the plain program's sums NaN.
   Value scale = builder.apply(Exp, {builder.apply(Sub, {finiteOrZero(builder, state[0]), state[0]})});
   map[softmax.maximum] = {state[0]};
-  for (auto [sum, total] : llvm::zip_equal(softmax.sums, llvm::drop_begin(state)))
-    map[sum.id] = {softmax.shift.node == softmax.maximum ? rescaled(builder, total, sum, scale) : total};
+  Value total = softmax.shift.node == softmax.maximum ? builder.apply(Mul, {state[1], scale}) : state[1];
+  if (softmax.total)
+    map[softmax.total.node] = {total};
+  // Likewise this quotient.
+  for (auto [average, value] : llvm::zip_equal(softmax.averages, llvm::drop_begin(state, 2)))
+    map[average.id] = {
+        rescaled(builder, value, average.rowDims, average.isNormalised ? builder.apply(Div, {total, total}) : total)};
   return copyRest(builder, graph, map);
 }
 

@@ -93,7 +93,10 @@ Value gatherFromReduce(Simplifier &s, const Node &gather, const Node &reduce) {
     extents.push_back(s.shapeOf(reduce.operands[0]).dims[d]);
   }
   Gathered part = gatherLike(s, gather, reduce.operands[0], labels);
-  return s.reduce({s.broadcast(part.value, extents, part.labels)}, {reduce.operands[1]}, reduced, reduce.regions[0])[0];
+  Node gathered = reduce;
+  gathered.set(reduced);
+  return s.resized(gathered, {s.broadcast(part.value, extents, part.labels), reduce.operands[1]},
+                   gather.shape().dims)[0];
 }
 
 Value clamped(Simplifier &s, Value index, int64_t last) {
@@ -267,7 +270,13 @@ Value gatherOperands(Simplifier &s, const Node &node) {
   if (producer.op == Op::Dot) {
     Gathered lhs = gatherLike(s, node, producer.operands[0], producer.as<DotAttrs>().lhs);
     Gathered rhs = gatherLike(s, node, producer.operands[1], producer.as<DotAttrs>().rhs);
-    return s.add(Op::Dot, {lhs.value, rhs.value}, node.shapes, DotAttrs{lhs.labels, rhs.labels})[0];
+    Node gathered = producer;
+    gathered.set(DotAttrs{lhs.labels, rhs.labels});
+    // A dot's labels must cover its result, which the rules see to unless it is pinned.
+    auto isCovered = [&](int64_t p) { return llvm::is_contained(lhs.labels, p) || llvm::is_contained(rhs.labels, p); };
+    if (producer.rounding != Rounding::Free && !llvm::all_of(sequence(node.shape().rank()), isCovered))
+      return {};
+    return s.resized(gathered, {lhs.value, rhs.value}, extents)[0];
   }
   return producer.op == Op::Reduce && producer.resultCount() == 1 ? gatherFromReduce(s, node, producer) : Value();
 }

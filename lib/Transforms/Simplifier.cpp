@@ -27,7 +27,8 @@ bool isView(Op op) {
 bool isSelection(Op op) { return op == Op::Slice || op == Op::DynamicSlice || op == Op::Gather; }
 
 bool sameApartFromRegions(const Node &a, const Node &b) {
-  return a.op == b.op && a.operands == b.operands && a.shapes == b.shapes && a.regions.size() == b.regions.size() &&
+  return a.op == b.op && a.rounding == b.rounding && a.operands == b.operands && a.shapes == b.shapes &&
+         a.regions.size() == b.regions.size() &&
          (a.attributes == b.attributes || (a.attributes && b.attributes && *a.attributes == *b.attributes));
 }
 
@@ -95,6 +96,21 @@ std::vector<NodeId> soleSelections(const Graph &graph, ArrayRef<NodeId> selectio
     }
   }
   return sole;
+}
+
+/// Marks the nodes that are only ever read as factors of sums, so that no reader sees their own elements.
+std::vector<bool> onlySummed(const Graph &graph) {
+  std::vector<bool> marked(graph.size(), true);
+  for (Value result : graph.results)
+    marked[result.node] = false;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    const Node &node = graph[id];
+    bool sums = node.op == Op::Dot || (node.op == Op::Reduce && simpleCombiner(*node.regions[0]) == ScalarOp::Add);
+    bool scales = isView(node.op) || node.is(ScalarOp::Mul) || node.is(ScalarOp::Neg) || node.is(ScalarOp::Div);
+    for (Value operand : node.operands)
+      marked[operand.node] = marked[operand.node] && (sums || (scales && marked[id]));
+  }
+  return marked;
 }
 
 /// For each Sort, what is read of it.
@@ -178,6 +194,7 @@ bool Simplifier::run(Graph &graph, int64_t trips) {
     }
   std::vector<NodeId> sole = soleSelections(graph, selections);
   std::vector<int> readers = readerCounts(graph);
+  std::vector<bool> summed = onlySummed(graph);
   std::vector<SmallVector<bool, 4>> used = usedResults(graph);
 
   llvm::DenseMap<NodeId, ReadSpan> spans = sortedSpans(graph);
@@ -207,7 +224,7 @@ bool Simplifier::run(Graph &graph, int64_t trips) {
     }
     for (auto [r, value] : llvm::enumerate(map[id])) {
       if (r == 0 || value.node != map[id][r - 1].node)
-        noteReaders(value, readers[id], sole[id]);
+        noteReaders(value, readers[id], sole[id], summed[id]);
       if (shapeOf(value).elements() == 0)
         value = undefined(shapeOf(value));
     }
@@ -216,15 +233,17 @@ bool Simplifier::run(Graph &graph, int64_t trips) {
   return changed;
 }
 
-void Simplifier::noteReaders(Value value, int readers, NodeId selection) {
+void Simplifier::noteReaders(Value value, int readers, NodeId selection, bool isOnlySummed) {
   Entry *entry = &entries[value.node];
   entry->selection = entry->readers == 0 || entry->selection == selection ? selection : -1;
   entry->readers += readers;
+  entry->isOnlySummed &= isOnlySummed;
   // A rule may have made views over a new node, which has the same readers.
   constexpr int kMostViews = 3;
   for (int step = 0; step < kMostViews && isView(entry->node.op); ++step) {
     entry = &entries[entry->node.operands[0].node];
     entry->readers = std::max(entry->readers, readers);
+    entry->isOnlySummed &= isOnlySummed;
   }
 }
 
@@ -252,7 +271,7 @@ Values Simplifier::add(Node node) {
     return found->second;
   }
   Values results = removeEmptyArrays(*this, node);
-  if (results.empty() && depth < kMostDepth && fuel > 0) {
+  if (results.empty() && node.rounding == Rounding::Free && depth < kMostDepth && fuel > 0) {
     --fuel;
     ++depth;
     results = applyRules(*this, node);
@@ -322,7 +341,8 @@ Value Simplifier::withoutUnitDims(Value x) {
 Graph simplify(Graph graph) { return SimplifyContext(Freedom::Tidy).simplify(std::move(graph)); }
 
 Graph shrink(Graph graph, const TransformOptions &options) {
-  return SimplifyContext(options.strictMath ? Freedom::Reorder : Freedom::FiniteMath).simplify(std::move(graph));
+  return SimplifyContext(options.strictMath ? Freedom::Reorder : Freedom::FiniteMath, options.forGpu)
+      .simplify(std::move(graph));
 }
 
 } // namespace snug

@@ -24,13 +24,13 @@ namespace snug {
 enum class Freedom : uint8_t {
   Tidy,       ///< No arithmetic is reordered, and nothing depends on who else reads a value.
   Reorder,    ///< Results may round differently.
-  FiniteMath, ///< Results may differ where infinities or NaNs occur.
+  FiniteMath, ///< An infinity or NaN may become a number, as where a structural zero is skipped. Never the reverse.
 };
 
 /// Simplifies graphs, and each shared region once.
 class SimplifyContext {
 public:
-  explicit SimplifyContext(Freedom freedom) : freedom(freedom) {}
+  explicit SimplifyContext(Freedom freedom, bool forGpu = false) : freedom(freedom), forGpu(forGpu) {}
 
   /// `trips`, if positive, says that the graph is the body of a For.
   Graph simplify(Graph graph, int64_t trips = 0);
@@ -38,6 +38,7 @@ public:
   Region simplify(const Region &region, const Node &owner);
 
   const Freedom freedom;
+  const bool forGpu;
 
 private:
   /// Keys keep their regions alive, so that no address is seen twice.
@@ -77,6 +78,9 @@ public:
   /// Whether all that is read of `value` goes through the slice or gather being added, or ones just like it.
   bool isOnlySelected(Value value) const;
 
+  /// Whether every reader sums multiples of `value`, so that none could tell how its elements were rounded.
+  bool isOnlySummed(Value value) const { return entries[value.node].isOnlySummed; }
+  bool isForGpu() const { return context.forGpu; }
   Range rangeOf(Value value) const;
   /// `x` in terms of the index, if the graph is the body of a For.
   std::optional<Affine> inIndex(Value x) const {
@@ -102,6 +106,7 @@ private:
     int readers = 0;
     /// The selection of the old graph that all reads go through, or -1.
     NodeId selection = -1;
+    bool isOnlySummed = true;
   };
   /// Equal for nodes that compute the same. With the hash at hand, a search seldom looks at another node.
   struct Key {
@@ -116,7 +121,7 @@ private:
   };
 
   Values append(Node node);
-  void noteReaders(Value value, int readers, NodeId selection);
+  void noteReaders(Value value, int readers, NodeId selection, bool isOnlySummed);
 
   SimplifyContext &context;
   std::deque<Entry> entries;

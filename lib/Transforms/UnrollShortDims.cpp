@@ -2,7 +2,7 @@
 //
 // A sum over three coordinates in the middle of a large map costs more in loop
 // overhead and strided loads than in arithmetic. Written out, it is a plain map
-// over the long dimensions, which fuses with its neighbours and gets Fmas:
+// over the long dimensions, which fuses with its neighbours:
 //
 //   sum((x[:, None] - y) ** 2, -1)  =>  (x0[:, None] - y0) ** 2 + (x1[:, None] - y1) ** 2 + ...
 //
@@ -32,8 +32,13 @@ Value foldTerms(Builder &builder, Value x, int64_t dim, ScalarOp op) {
   if (!map.isFound() || (count > kMostTerms && !map.readsStack()))
     return {};
   Value result = map.at(0);
-  for (int64_t k = 1; k < count; ++k)
-    result = builder.apply(op, {result, map.at(k)});
+  bool sumsProducts = op == ScalarOp::Add && builder[x].is(ScalarOp::Mul) && isFloat(builder.shapeOf(x).type);
+  for (int64_t k = 1; k < count; ++k) {
+    Value term = map.at(k);
+    Values factors = sumsProducts ? builder[term].operands : Values();
+    result = sumsProducts ? builder.apply(ScalarOp::Fma, {factors[0], factors[1], result})
+                          : builder.apply(op, {result, term});
+  }
   return result;
 }
 
@@ -52,7 +57,7 @@ Value unrollDot(Builder &builder, const Node &node) {
 }
 
 Value unroll(Builder &builder, const Node &node) {
-  if ((node.op != Op::Dot && node.op != Op::Reduce) || isHalf(node.shape().type))
+  if ((node.op != Op::Dot && node.op != Op::Reduce) || isHalf(node.shape().type) || node.rounding != Rounding::Free)
     return {};
   if (node.op == Op::Dot)
     return unrollDot(builder, node);

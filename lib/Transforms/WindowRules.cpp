@@ -1,14 +1,12 @@
 //===- WindowRules.cpp - Cheaper forms of a reduce-window -----------------===//
 //
-// A window that reaches back to the start is a scan, one that covers its
-// dimension is a reduction, and a large box is one pass for each side.
+// A window that covers its dimension is a reduction, and a large box is one pass
+// for each side.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Alignment.h"
 #include "Rules.h"
-#include "snug/Interpreter/Compare.h"
-#include "snug/Interpreter/Interpreter.h"
 
 namespace snug {
 namespace {
@@ -50,44 +48,14 @@ Value windowOfBroadcast(Simplifier &s, const Node &node, ScalarOp op, const Dims
       s.broadcast(reduceWindowAlong(s, node, broadcast.operands[0], broadcast.dims()), shape.dims, broadcast.dims());
   for (int64_t d : repeated) {
     Value counts = reduceWindowAlong(s, node, s.splat({shape.type, {broadcast.shape().dims[d]}}, 1), {d});
-    result = s.apply(Mul, {result, s.broadcast(counts, shape.dims, {d})});
+    counts = s.broadcast(counts, shape.dims, {d});
+    result = s.apply(Mul, {result, counts});
+    // A window that lies wholly in the padding is zero, even beside an infinity.
+    if (const auto &window = node.as<WindowAttrs>(); std::max(window.low[d], window.high[d]) >= window.sizes[d] ||
+                                                     window.baseDilations[d] > 1 || window.windowDilations[d] > 1)
+      result = s.apply(Select, {s.apply(Eq, {counts, s.scalar(shape.type, 0)}), counts, result});
   }
   return result;
-}
-
-/// StableHLO asks for an associative combiner and neutral inits. Not every module obliges, so both are tried out.
-bool actsAsMonoid(Simplifier &s, const Node &node) {
-  constexpr int64_t kSamples = 64;
-  Builder trial;
-  Values neutral, samples[3];
-  for (Value init : ArrayRef(node.operands).drop_front(node.resultCount())) {
-    std::optional<Tensor> constant = s.splatOf(init);
-    if (!constant)
-      return false;
-    neutral.push_back(trial.broadcast(trial.constant(*constant), {kSamples}, {}));
-    for (Values &sample : samples)
-      sample.push_back(trial.parameter({constant->shape().type, {kSamples}}));
-  }
-  auto combine = [&](Values left, const Values &right) {
-    llvm::append_range(left, right);
-    return applyToArrays(trial, *node.regions[0], left);
-  };
-  const auto &[a, b, c] = samples;
-  Values sides;
-  for (const Values &side :
-       {combine(neutral, a), combine(a, neutral), combine(combine(a, b), c), a, a, combine(a, combine(b, c))})
-    llvm::append_range(sides, side);
-  Graph graph = trial.finish(sides);
-  std::vector<Tensor> results = interpret(graph, randomArguments(graph, 0));
-  size_t half = results.size() / 2;
-  return mismatch(ArrayRef(results).take_front(half), ArrayRef(results).drop_front(half)).empty();
-}
-
-Region withSidesSwapped(const Graph &combiner) {
-  Builder builder;
-  Values arguments = parametersLike(builder, combiner);
-  std::rotate(arguments.begin(), arguments.begin() + combiner.parameterCount / 2, arguments.end());
-  return builder.finishRegion(builder.inlineGraph(combiner, arguments));
 }
 
 Dims windowedDims(Simplifier &s, const Node &node) {
@@ -98,28 +66,6 @@ Dims windowedDims(Simplifier &s, const Node &node) {
 }
 
 } // namespace
-
-Values scanCumulativeWindow(Simplifier &s, const Node &node) {
-  // A shorter window costs little as it is, and keeps its order.
-  constexpr int64_t kShortestReordered = 32;
-  Dims windowed = windowedDims(s, node);
-  if (windowed.size() != 1)
-    return {};
-  const auto &window = node.as<WindowAttrs>();
-  int64_t d = windowed[0], length = s.shapeOf(node.operands[0]).dims[d];
-  if (window.sizes[d] != length || std::min(window.low[d], window.high[d]) != 0 ||
-      window.low[d] + window.high[d] != length - 1 || window.strides[d] != 1 || window.baseDilations[d] != 1 ||
-      window.windowDilations[d] != 1)
-    return {};
-  ScanAttrs attrs{d, window.low[d] == 0};
-  if (plainCombiner(s.graph(), node))
-    return s.add(Op::Scan, node.operands, node.shapes, attrs, node.regions);
-  if (length < kShortestReordered || !s.allows(Freedom::FiniteMath) || !isScalarMap(*node.regions[0]) ||
-      !actsAsMonoid(s, node))
-    return {};
-  return s.add(Op::Scan, node.operands, node.shapes, attrs,
-               {attrs.reverse ? withSidesSwapped(*node.regions[0]) : node.regions[0]});
-}
 
 Value simplifyReduceWindow(Simplifier &s, const Node &node) {
   std::optional<ScalarOp> op = plainCombiner(s.graph(), node);
@@ -146,7 +92,10 @@ Value simplifyReduceWindow(Simplifier &s, const Node &node) {
   int64_t taps = 0;
   for (int64_t d : windowed)
     taps += window.sizes[d];
-  if (product(window.sizes) < 2 * taps || !s.allows(Freedom::Reorder) || (isHalf(node.shape().type) && op == Add))
+  // Totals of one side would be rounded to half precision, and products of one side might leave the range.
+  DType type = node.shape().type;
+  if (product(window.sizes) < 2 * taps || !s.allows(Freedom::Reorder) || (isHalf(type) && op == Add) ||
+      (isFloat(type) && op == Mul))
     return {};
   for (int64_t d : windowed) {
     Dims dims(extents.size(), -1);

@@ -12,6 +12,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fenv.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -97,7 +98,12 @@ static XlaError *execute(const XlaCallFrame *frame) {
     arrays[i] = (i < arguments ? frame->arguments.buffers[i] : frame->results.buffers[i - arguments])->data;
   char *arena = arrays[count - 1];
   const Library *library = request.state;
+  // XLA's threads flush subnormal numbers, which a direct call keeps.
+  fenv_t environment;
+  fegetenv(&environment);
+  fesetenv(FE_DFL_ENV);
   int status = library->run(arrays, arrays + arguments, arena + -(uintptr_t)arena % ArenaAlignment, /*threads=*/0);
+  fesetenv(&environment);
   return status ? fail(frame, library->error(status)) : NULL;
 }
 

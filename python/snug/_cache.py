@@ -7,9 +7,11 @@ module only tracks the order of use, and takes the least recently used out of th
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
+
+T = TypeVar("T")
 
 
 class CacheInfo(NamedTuple):
@@ -38,9 +40,25 @@ _counts = {"hits": 0, "misses": 0}
 class Memo:
     def __init__(self) -> None:
         self.values: dict[Hashable, tuple[Any, _Record]] = {}
+        self._making: weakref.WeakValueDictionary[Hashable, threading.RLock] = weakref.WeakValueDictionary()
 
-    def find(self, key: Hashable) -> Any:
-        """Returns None if there is nothing under `key`."""
+    def get(self, key: Hashable, make: Callable[[], tuple[T, int | None]], is_code: bool = False) -> T:
+        """The value under `key`. `make` returns it with its bytes, or with None if it must not be kept.
+
+        Threads that ask for a missing value at once wait for the first of them to make it.
+        """
+        with _lock:
+            if (value := self._find(key)) is not None:
+                return cast(T, value)
+            turn = self._making.setdefault(key, threading.RLock())
+        with turn:
+            if (value := self._find(key)) is None:
+                value, size = make()
+                if size is not None:
+                    self._keep(key, value, size, is_code)
+            return cast(T, value)
+
+    def _find(self, key: Hashable) -> Any:
         with _lock:
             if (entry := self.values.get(key)) is None:
                 return None
@@ -48,7 +66,7 @@ class Memo:
             _counts["hits"] += entry[1].is_code
             return entry[0]
 
-    def keep(self, key: Hashable, value: Any, size: int, is_code: bool = False) -> None:
+    def _keep(self, key: Hashable, value: Any, size: int, is_code: bool) -> None:
         with _lock:
             _counts["misses"] += is_code
             _evict_down_to(_max_bytes - size if size <= _max_bytes else _max_bytes)

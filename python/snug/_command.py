@@ -29,7 +29,7 @@ class Options:
     def flags(self) -> list[str]:
         values = dataclasses.asdict(self)
         if self.threads is None:
-            values["threads"] = len(os.sched_getaffinity(0))
+            values["threads"] = "auto"
         flags = ["--strict-math"] if values.pop("strict_math") else []
         for name, value in values.items():
             is_bytes = isinstance(value, float) and math.isfinite(value) and name != "max_slowdown"

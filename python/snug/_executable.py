@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import importlib
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from jax.extend import core
 from jax.interpreters import mlir
 
 from snug import _command
+from snug._constants import freeze
 from snug._library import ALIGNMENT, Library
 from snug._program import Program
 
@@ -21,8 +21,6 @@ _TARGET = "snug_call"
 _OVERHEAD_BYTES = 2 << 20
 # JAX copies most numpy arrays on their way in. Above this size that costs more than its quick dispatch saves.
 _LARGE_NUMPY_BYTES = 256 << 10
-# XLA's dispatch saves some 30 microseconds an output, but takes 30 ms to set up.
-_CALLS_BEFORE_XLA = 32
 
 
 @functools.cache
@@ -36,25 +34,15 @@ def _register_handler() -> None:
     jax.ffi.register_ffi_target(_TARGET, {"instantiate": handler, "execute": handler}, platform="cpu")
 
 
-@functools.cache
-def _provide_lapack() -> None:
-    """Compiled code falls back on SciPy's LAPACK, which JAX depends on, if its symbols are global."""
-    try:
-        ctypes.CDLL("liblapack.so.3")
-    except OSError:
-        ctypes.CDLL(importlib.import_module("scipy.linalg.cython_lapack").__file__, ctypes.RTLD_GLOBAL)
-
-
 def _is_plain(aval: Any) -> bool:
     return aval.dtype != jax.dtypes.float0 and not jax.numpy.issubdtype(aval.dtype, jax.dtypes.extended)
 
 
 class Executable:
     def __init__(self, program: Program) -> None:
-        lowered, self.constants = program.lower()
+        lowered, constants = program.lower()
+        self.constants = list(map(freeze, constants))
         text = lowered.as_text(debug_info=True)
-        if "@lapack_" in text:
-            _provide_lapack()
         self.code = _command.run("compile", text, "-o", "-", *program.options.flags(), shown_as=program.name)
         self.library = Library(self.code, program.name)
         self.aliases = {alias["argument"]: alias["output"] for alias in self.library.description["aliases"]}
@@ -66,24 +54,22 @@ class Executable:
             and all(map(_is_plain, self.in_avals + self.out_avals))
             and not any(aval.weak_type for aval in self.out_avals)
         )
-        self._calls = 0
         # JAX's caches hold on to this function and its parameters, so neither may keep the executable alive.
         reference = weakref.ref(self)
         self._jitted = jax.jit(lambda *args: _stage(reference, args), donate_argnums=tuple(self.aliases))
 
     @staticmethod
     def of(program: Program) -> "Executable":
-        executable: Executable | None = program.memo.find("executable")
-        if executable is None:
+        def make() -> tuple[Executable, int]:
             executable = Executable(program)
             # The code is held here, loaded here, and loaded by XLA.
-            program.memo.keep("executable", executable, 3 * len(executable.code) + _OVERHEAD_BYTES, is_code=True)
-        return executable
+            return executable, 3 * len(executable.code) + _OVERHEAD_BYTES
+
+        return program.memo.get("executable", make, is_code=True)
 
     def run(self, *arguments: Any) -> list[Any]:
         arrays = [*self.constants, *arguments]
-        self._calls += 1
-        if self._can_bypass_xla and (self._calls <= _CALLS_BEFORE_XLA or any(map(_is_large_numpy, arrays))):
+        if self._can_bypass_xla and any(map(_is_large_numpy, arguments)) and not any(map(_is_committed, arrays)):
             inputs = [np.asarray(array, aval.dtype) for array, aval in zip(arrays, self.in_avals, strict=True)]
             return list(jax.device_put(self.library.run(inputs), may_alias=True))
         if jax.default_backend() == "cpu":
@@ -97,6 +83,11 @@ class Executable:
 
 def _is_large_numpy(value: Any) -> bool:
     return not isinstance(value, jax.Array) and getattr(value, "nbytes", 0) >= _LARGE_NUMPY_BYTES
+
+
+def _is_committed(value: Any) -> bool:
+    """Such an argument decides where the results go, by rules that XLA's dispatch knows."""
+    return isinstance(value, jax.Array) and bool(value.committed)
 
 
 def _stage(reference: "weakref.ref[Executable]", arrays: Sequence[Any]) -> list[Any]:

@@ -14,28 +14,17 @@ from snug._cache import Memo
 from snug._command import Options
 from snug._constants import with_leading_arguments
 from snug._errors import Unsupported
-from snug._jax_caches import count_trace
 from snug._primitive import call
-from snug._program import Program, placeholder
+from snug._program import Program, placeholder, trace_context
 
 Function = Callable[..., Any]
 
-# The settings that change what a function traces to.
-_SETTINGS = (
-    "jax_enable_x64",
-    "jax_default_matmul_precision",
-    "jax_default_prng_impl",
-    "jax_threefry_partitionable",
-    "jax_numpy_rank_promotion",
-    "jax_numpy_dtype_promotion",
-)
 # By function rather than by wrapper, so that `snug.jit(f)(x)` in a loop compiles once.
 _memos: weakref.WeakKeyDictionary[Function, Memo] = weakref.WeakKeyDictionary()
 
 
 class Traced(NamedTuple):
     program: Program
-    out_tree: Any
     # Values of an enclosing trace that the function closes over. The program takes them first.
     captured: list[Any]
 
@@ -108,13 +97,13 @@ class Jitted:
         if getattr(jax.config, "jax_disable_jit"):  # noqa: B009
             return self.function(*args, **kwargs)
         given = _Call(self.static, args, kwargs)
-        key = given.key(), self.options, self.donated, *(getattr(jax.config, name) for name in _SETTINGS)
-        traced: Traced | None = self._memo.find(key)
-        if traced is None:
+
+        def trace() -> tuple[Traced, int | None]:
             traced = self._trace(given)
-            if not traced.captured:
-                self._memo.keep(key, traced, traced.program.nbytes)
-        return jax.tree.unflatten(traced.out_tree, call(traced.program, traced.captured + given.leaves))
+            return traced, None if traced.captured else traced.program.nbytes
+
+        program, captured = self._memo.get((given.key(), self.options, self.donated, trace_context()), trace)
+        return call(program, captured + given.leaves)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -138,8 +127,8 @@ class Jitted:
         return self._trace(_Call(self.static, args, kwargs)).program
 
     def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
-        program, out_tree, _ = self._trace(_Call(self.static, args, kwargs))
-        return jax.tree.unflatten(out_tree, map(placeholder, program.jaxpr.out_avals))
+        program = self.program(*args, **kwargs)
+        return jax.tree.unflatten(program.out_tree, map(placeholder, program.jaxpr.out_avals))
 
     def _trace(self, given: _Call) -> Traced:
         def flat(*leaves: Any) -> Any:
@@ -147,16 +136,15 @@ class Jitted:
             return self.function(*args, **kwargs)
 
         _reject_references(given.avals)
-        count_trace()
         flat.__name__ = name = getattr(self.function, "__name__", type(self.function).__name__)
         jaxpr, shapes = jax.make_jaxpr(flat, return_shape=True)(*map(placeholder, given.avals))
         _reject_references(var.aval for var in jaxpr.jaxpr.constvars)
-        constants = zip(jaxpr.jaxpr.constvars, jaxpr.consts, strict=True)
-        captured = {var: value for var, value in constants if isinstance(value, jax.core.Tracer)}
+        captured = [value for value in jaxpr.consts if isinstance(value, jax.core.Tracer)]
         if captured:
-            jaxpr = with_leading_arguments(jaxpr, list(captured))
+            avals = *map(jax.typeof, captured), *given.avals
+            jaxpr = jax.make_jaxpr(with_leading_arguments(jaxpr, captured))(*map(placeholder, avals))
         donated = tuple(len(captured) + leaf for leaf in given.leaves_in(self.donated))
-        return Traced(Program(name, jaxpr, self.options, donated), jax.tree.structure(shapes), list(captured.values()))
+        return Traced(Program(name, jaxpr, jax.tree.structure(shapes), self.options, donated), captured)
 
 
 @overload
@@ -171,7 +159,7 @@ def jit(function: Function | None = None, /, **options: Any) -> Jitted | Callabl
         temp_limit: bounds the temporaries.
         max_buffer: bounds any one intermediate array.
         max_slowdown: refuses a plan that is estimated to be this many times slower than the fastest.
-        threads: the most threads to use. The default is all that this process may run on.
+        threads: the most threads to use. The default is all that this process may run on, within its quota.
         strict_math: forbids rewrites that can differ on infinities and NaNs.
         static_argnums, static_argnames, donate_argnums, donate_argnames: as for `jax.jit`.
 

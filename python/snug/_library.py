@@ -1,6 +1,7 @@
 """Loads a compiled library and calls it on numpy arrays."""
 
 import ctypes
+import functools
 import itertools
 import json
 import os
@@ -18,9 +19,12 @@ from snug._errors import BadInput, Unsupported
 Array = np.ndarray[Any, Any]
 ALIGNMENT = 64
 _FORMAT_VERSION = 1
+_MFD_CLOEXEC = 1
 _KINDS = {"s": "i", "u": "u", "f": "f", "c": "c"}
 _serials = itertools.count(1)
-_dlclose = ctypes.CDLL(None).dlclose
+# Some builds of Python, conda-forge's among them, have no `os.memfd_create`.
+_libc = ctypes.CDLL(None, use_errno=True)
+_dlclose = _libc.dlclose
 _dlclose.argtypes = [ctypes.c_void_p]
 
 
@@ -35,7 +39,7 @@ def _dtype(name: str) -> np.dtype[Any]:
     return np.dtype(bool if name == "pred" else f"{_KINDS[name[0]]}{int(name[1:]) // 8}")
 
 
-def _aligned_bytes(count: int) -> Array:
+def aligned_bytes(count: int) -> Array:
     block = np.empty(count + ALIGNMENT, np.uint8)
     start = -block.ctypes.data % ALIGNMENT
     return block[start : start + count]
@@ -57,7 +61,7 @@ class Port:
         return Port(port["name"], _dtype(port["type"]), tuple(port["dims"]), port["bytes"], order)
 
     def allocate(self) -> Array:
-        stored = _aligned_bytes(self.nbytes).view(self.dtype).reshape([self.shape[d] for d in self.major_to_minor])
+        stored = aligned_bytes(self.nbytes).view(self.dtype).reshape([self.shape[d] for d in self.major_to_minor])
         return stored.transpose([self.major_to_minor.index(d) for d in range(len(self.shape))])
 
     def accept(self, position: int, value: Any) -> Array:
@@ -80,7 +84,9 @@ def _open(code: bytes, shown_as: str) -> ctypes.CDLL:
     offset, header_bytes, headers = struct.unpack_from("<Q10xHH", code, 40)
     if offset + header_bytes * headers > len(code):
         raise BadInput(f"{shown_as} is truncated: compile the module again")
-    with open(os.memfd_create("snug-module"), "wb") as file:
+    if (descriptor := _libc.memfd_create(b"snug-module", _MFD_CLOEXEC)) < 0:
+        raise OSError(ctypes.get_errno(), f"cannot load {shown_as}: {os.strerror(ctypes.get_errno())}")
+    with open(descriptor, "wb") as file:
         file.write(code)
         file.flush()
         # The loader takes two libraries with one path to be the same, so each load spells its path differently.
@@ -89,6 +95,13 @@ def _open(code: bytes, shown_as: str) -> ctypes.CDLL:
             return ctypes.CDLL(f"/proc/self/fd/{spelling}{file.fileno()}")
         except OSError as error:
             raise BadInput(f"cannot load {shown_as}: {str(error).partition(': ')[2]}") from None
+
+
+@functools.cache
+def _provide_lapack() -> None:
+    """Compiled code prefers the OpenBLAS of NumPy's wheel, which is loaded already, if its symbols are global."""
+    for library in Path(np.__file__).parent.with_name("numpy.libs").glob("libscipy_openblas*"):
+        ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
 
 
 class Library:
@@ -109,6 +122,8 @@ class Library:
             raise BadInput(f"{shown_as} was made by an incompatible version of snug: compile the module again")
         if self.description["target"] != "cpu":
             raise Unsupported(f"{shown_as} is for {self.description['target']}; from Python, snug runs on the CPU only")
+        if self.description.get("calls_lapack"):
+            _provide_lapack()
         self.arguments = [Port.from_json(port) for port in self.description["arguments"]]
         self.outputs = [Port.from_json(port) for port in self.description["outputs"]]
         self.temp_bytes: int = self.description["temp_bytes"]
@@ -127,7 +142,7 @@ class Library:
             raise BadInput(f"the module takes {len(self.arguments)} arguments, not {len(arguments)}")
         inputs = [port.accept(i, arguments[i]) for i, port in enumerate(self.arguments)]
         outputs = [port.allocate() for port in self.outputs]
-        arena = _aligned_bytes(self.temp_bytes)
+        arena = aligned_bytes(self.temp_bytes)
         pointers = [(ctypes.c_void_p * len(arrays))(*(a.ctypes.data for a in arrays)) for arrays in (inputs, outputs)]
         if status := self._run(*pointers, arena.ctypes.data, threads):
             raise Unsupported(self._error(status).decode())

@@ -4,25 +4,35 @@ Each transformation gives another program for snug to compile under the same bud
 original arguments and recomputes the rest, so no intermediate is ever handed back to JAX to keep.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+# The one private name that snug needs: without a rule there, `checkify` would skip the program in silence.
+from jax._src.checkify import error_checks
+from jax.experimental import checkify
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from snug._executable import Executable
 from snug._program import Program, is_lowering
+from snug._zeros import Watcher
 
 
-def call(program: Program, arguments: Sequence[Any]) -> list[Any]:
+def call(program: Program, arguments: Sequence[Any]) -> Any:
+    """Returns the program's own pytree."""
+    return jax.tree.unflatten(program.out_tree, _bind(program, arguments))
+
+
+def _bind(program: Program, arguments: Sequence[Any]) -> list[Any]:
     return list(_call_p.bind(*arguments, program=program))
 
 
-def _call_derived(program: Program, key: tuple[Any, ...], function: Any, arguments: Sequence[Any]) -> list[Any]:
-    avals = tuple(map(jax.typeof, arguments))
-    return call(program.derive((*key, avals), function, avals), arguments)
+def _call_derived(program: Program, key: tuple[Any, ...], function: Callable[..., Any], values: Sequence[Any]) -> Any:
+    return call(program.derive(key, function, tuple(map(jax.typeof, values))), values)
 
 
 def _select(values: Sequence[Any], mask: Sequence[bool]) -> list[Any]:
@@ -35,23 +45,37 @@ def _merge(mask: Sequence[bool], chosen: Sequence[Any], others: Sequence[Any]) -
     return [next(remaining) if is_chosen else other for is_chosen, other in zip(mask, others, strict=True)]
 
 
+def _run(*arguments: Any, program: Program) -> list[Any]:
+    finds_nans, finds_infinities = (getattr(jax.config, name) for name in ("jax_debug_nans", "jax_debug_infs"))
+    if not finds_nans and not finds_infinities:
+        return Executable.of(program).run(*arguments)
+    with jax.debug_nans(False), jax.debug_infs(False):
+        outputs = Executable.of(program.without_donation()).run(*arguments)
+    floats = [np.asarray(output) for output in outputs if jnp.issubdtype(output.dtype, jnp.inexact)]
+    for name, is_wanted, test in ("nan", finds_nans, np.isnan), ("inf", finds_infinities, np.isinf):
+        if is_wanted and any(test(values).any() for values in floats):
+            # As with `jax.jit`, the operations run again one by one, and the one at fault raises.
+            program(*arguments)
+            raise FloatingPointError(f"invalid value ({name}) encountered in snug.jit({program.name})")
+    return outputs
+
+
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program) -> tuple[list[Any], list[Any]]:
     moving = tuple(not isinstance(t, ad.Zero) and t.dtype != jax.dtypes.float0 for t in tangents)
-    smooth = [jnp.issubdtype(aval.dtype, jnp.inexact) and any(moving) for aval in program.jaxpr.out_avals]
     count = len(primals)
 
-    def push_forward(*values: Any) -> Any:
-        point, direction = values[:count], list(values[count:])
-        function = lambda *moved: _select(program(*_merge(moving, moved, point)), smooth)  # noqa: E731
-        return jax.jvp(function, _select(point, moving), direction)[1]
+    def push_forward(*values: Any) -> list[Any]:
+        point, direction, watcher = values[:count], list(values[count:]), Watcher()
+        function = lambda *moved: watcher.watch(program(*_merge(moving, moved, point)))  # noqa: E731
+        return watcher.without_zeros(jax.jvp(function, _select(point, moving), direction)[1])
 
     # The tangents read the arguments after the outputs are made, so those cannot be donated.
-    outputs = call(program.without_donation(), primals)
+    outputs = _bind(program.without_donation(), primals)
     zeros = [ad.Zero(aval.to_tangent_aval()) for aval in program.jaxpr.out_avals]
-    if not any(smooth):
+    if not any(moving) or not any(jnp.issubdtype(aval.dtype, jnp.inexact) for aval in program.jaxpr.out_avals):
         return outputs, zeros
     pushed = _call_derived(program, ("jvp", moving), push_forward, [*primals, *_select(tangents, moving)])
-    return outputs, _merge(smooth, pushed, zeros)
+    return outputs, [zero if tangent is None else tangent for tangent, zero in zip(pushed, zeros, strict=True)]
 
 
 def _transpose(cotangents: Sequence[Any], *arguments: Any, program: Program) -> list[Any]:
@@ -62,10 +86,11 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, program: Program) -> 
     if not any(given):
         return absent
 
-    def pull_back(*values: Any) -> Any:
-        point = _merge(fixed, values, absent)
-        function = lambda *inputs: _select(program(*_merge(linear, inputs, point)), given)  # noqa: E731
-        return jax.linear_transpose(function, *_select(program.jaxpr.in_avals, linear))(list(values[sum(fixed) :]))
+    def pull_back(*values: Any) -> list[Any]:
+        point, watcher = _merge(fixed, values, absent), Watcher()
+        function = lambda *inputs: _select(program(*_merge(linear, watcher.watch(inputs), point)), given)  # noqa: E731
+        transposed = jax.linear_transpose(function, *_select(program.jaxpr.in_avals, linear))
+        return watcher.without_zeros(transposed(list(values[sum(fixed) :])))
 
     values = _select(arguments, fixed) + _select(cotangents, given)
     return _merge(linear, _call_derived(program, ("transpose", linear, given), pull_back, values), absent)
@@ -74,11 +99,22 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, program: Program) -> 
 def _batch(
     axis: Any, arguments: Sequence[Any], dims: Sequence[Any], *, program: Program
 ) -> tuple[list[Any], list[Any]]:
-    if all(dim is None for dim in dims):
-        return call(program, arguments), [None] * len(program.jaxpr.out_avals)
-    batched = jax.vmap(lambda *values: program(*values), tuple(dims), axis_name=axis.name)
-    outputs = _call_derived(program, ("vmap", tuple(dims), axis.name), batched, arguments)
+    names_axis = any(getattr(effect, "name", None) == axis.name for effect in program.effects)
+    if all(dim is None for dim in dims) and not names_axis:
+        return _bind(program, arguments), [None] * len(program.jaxpr.out_avals)
+    batched = jax.vmap(lambda *values: program(*values), tuple(dims), axis_name=axis.name, axis_size=axis.size)
+    outputs = _call_derived(program, ("vmap", tuple(dims), axis.name, axis.size), batched, arguments)
     return outputs, [0] * len(outputs)
+
+
+def _checkify(*values: Any, program: Program) -> tuple[Any, list[Any]]:
+    """What comes before the arguments differs between releases, but ends with the error so far and the checks."""
+    first = len(values) - len(program.jaxpr.in_avals)
+    earlier, checks = values[first - 2 : first]
+    checked = checkify.checkify(lambda *arguments: program(*arguments), checks)
+    error, outputs = _call_derived(program, ("checkify", checks), checked, values[first:])
+    joined = checkify.checkify(lambda: [checkify.check_error(each) for each in (earlier, error)], checks)
+    return joined()[0], outputs
 
 
 def _lower(context: Any, *operands: Any, program: Program) -> Any:
@@ -88,9 +124,11 @@ def _lower(context: Any, *operands: Any, program: Program) -> Any:
 
 _call_p = core.Primitive("snug_call")
 _call_p.multiple_results = True
-_call_p.def_impl(lambda *arguments, program: Executable.of(program).run(*arguments))
-_call_p.def_abstract_eval(lambda *_avals, program: program.jaxpr.out_avals)
+_call_p.def_impl(_run)
+# With its effects declared, a call whose results are unused is still compiled, and so is run or refused.
+_call_p.def_effectful_abstract_eval(lambda *_avals, program: (program.jaxpr.out_avals, program.effects))
 ad.primitive_jvps[_call_p] = _jvp
 ad.primitive_transposes[_call_p] = _transpose
 batching.fancy_primitive_batchers[_call_p] = _batch
+error_checks[_call_p] = _checkify
 mlir.register_lowering(_call_p, _lower)

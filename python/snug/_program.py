@@ -2,11 +2,14 @@
 
 import contextvars
 import dataclasses
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.extend import core
+from jax.extend import core, linear_util
+from jax.interpreters import mlir
 
 from snug._cache import Memo
 from snug._command import Options
@@ -19,6 +22,17 @@ _BYTES_PER_EQUATION = 2048
 is_lowering = contextvars.ContextVar("is_lowering", default=False)
 
 
+_token_lock = threading.Lock()
+_new_token: Any = linear_util.cache(lambda _function: object())
+_TOKEN_OWNER = linear_util.wrap_init(lambda: None, debug_info=jax.make_jaxpr(lambda: ())().jaxpr.debug_info)
+
+
+def trace_context() -> object:
+    """Differs whenever JAX would trace a function again: JAX's cache knows its settings, named axes and user contexts."""
+    with _token_lock:
+        return _new_token(_TOKEN_OWNER)
+
+
 def placeholder(aval: Any) -> Any:
     return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
 
@@ -27,6 +41,7 @@ def placeholder(aval: Any) -> Any:
 class Program:
     name: str
     jaxpr: Any
+    out_tree: Any
     options: Options
     donated: tuple[int, ...] = ()
     # Its compiled code, and the programs derived from it.
@@ -40,32 +55,59 @@ class Program:
         return list(core.jaxpr_as_fun(self.jaxpr)(*arguments))
 
     @property
+    def effects(self) -> frozenset[Any]:
+        """Those that a caller can see. A `jax.Ref` of the program's own is not one."""
+        return frozenset(e for e in self.jaxpr.effects if type(e).__name__ != "InternalMutableArrayEffect")
+
+    @property
     def nbytes(self) -> int:
         return _BYTES_PER_EQUATION * (len(self.jaxpr.eqns) + 1)
 
     def derive(self, key: tuple[Any, ...], function: Callable[..., Any], avals: Sequence[Any]) -> "Program":
         """The program of `function`, under the same budget. `key` starts with the transformation's name."""
-        derived: Program | None = self.memo.find(key)
-        if derived is None:
-            jaxpr = jax.make_jaxpr(function)(*map(placeholder, avals))
-            derived = Program(f"{key[0]}({self.name})", jaxpr, self.options)
-            self.memo.keep(key, derived, derived.nbytes)
-        return derived
+
+        def trace() -> tuple[Program, int]:
+            jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*map(placeholder, avals))
+            derived = Program(f"{key[0]}({self.name})", jaxpr, jax.tree.structure(shapes), self.options)
+            return derived, derived.nbytes
+
+        return self.memo.get((key, tuple(avals), trace_context()), trace)
 
     def without_donation(self) -> "Program":
         return self.derive(("copying",), lambda *values: self(*values), self.jaxpr.in_avals) if self.donated else self
 
     def lower(self, keep_constants: bool = False) -> tuple[Any, list[Any]]:
         """Returns JAX's `Lowered`, and the closed-over arrays that it takes before the program's own arguments."""
-        jaxpr, constants = (self.jaxpr, []) if keep_constants else lift_constants(self.jaxpr)
+        body, constants = (self.__call__, []) if keep_constants else lift_constants(self.jaxpr)
+        # JAX's caches hold on to a primitive's parameters, and must not keep the program or its arrays alive.
+        inlined = _Inlined(body, self)
+        reference = weakref.ref(inlined)
 
         def function(*args: Any) -> Any:
-            return core.jaxpr_as_fun(jaxpr)(*args)
+            return _inline_p.bind(*args, inlined=lambda: reference())
 
         function.__name__ = self.name
         jitted = jax.jit(function, donate_argnums=[len(constants) + i for i in self.donated], keep_unused=True)
+        avals = *map(jax.typeof, constants), *self.jaxpr.in_avals
         token = is_lowering.set(True)
         try:
-            return jitted.trace(*map(placeholder, jaxpr.in_avals)).lower(lowering_platforms=("cpu",)), constants
+            return jitted.trace(*map(placeholder, avals)).lower(lowering_platforms=("cpu",)), constants
         finally:
             is_lowering.reset(token)
+
+
+@dataclasses.dataclass
+class _Inlined:
+    body: Callable[..., Any]
+    program: Program
+
+
+def _lower_inline(context: Any, *operands: Any, inlined: Callable[[], _Inlined]) -> Any:
+    return mlir.lower_fun(lambda *values: inlined().body(*values), multiple_results=True)(context, *operands)
+
+
+# JAX makes arguments of the constants that it can see, unasked. Those inside a lowering rule stay in the module.
+_inline_p = core.Primitive("snug_inline")
+_inline_p.multiple_results = True
+_inline_p.def_effectful_abstract_eval(lambda *_, inlined: (inlined().program.jaxpr.out_avals, inlined().program.effects))
+mlir.register_lowering(_inline_p, _lower_inline, cacheable=False)

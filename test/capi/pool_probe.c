@@ -2,6 +2,8 @@
 
 #include "Entry.h"
 
+#include "snug/Support/ControlGroup.h"
+
 #include <fenv.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -31,6 +33,8 @@ static long measure(const char *situation) {
     return snug_start_threads(0, 8);
   if (strcmp(situation, "quota") == 0)
     return snug_processor_quota("membership", "groups");
+  if (strcmp(situation, "memory") == 0)
+    return snug_memory_allowance("membership", "groups", /*swapBytes=*/50);
   runOnTwoThreads();
   if (strcmp(situation, "rounding") == 0) {
     fesetround(FE_UPWARD);

@@ -13,7 +13,7 @@ def resident(field="VmRSS"):
 """
 
 WITHOUT_COPIES = """
-table = np.ones(1 << 25, np.float32)
+table = jnp.ones(1 << 25).block_until_ready()
 arrays = np.ones(1 << 25, np.float32), jnp.ones(1 << 25).block_until_ready()
 snug.jit(jnp.sum)(arrays[0][:9])
 before = resident()

@@ -23,26 +23,27 @@ namespace snug {
 
 /// Each comment gives operands, [attributes] and {regions}. `xs...` are as many arrays as the node has results.
 enum class Op : uint8_t {
-  Parameter,          ///< Node i is parameter i.
-  Constant,           ///< [Tensor]
-  Iota,               ///< [Dims: the one counted dimension]
-  Undefined,          ///< An array whose elements are written before they are read.
-  Elementwise,        ///< operands with the result's dimensions [ScalarOp]
-  Broadcast,          ///< x [Dims: the result dimension of each of x's, in any order]. Extents match exactly.
-  Transpose,          ///< x [Dims: the dimension of x that each result dimension comes from]
-  Reshape,            ///< x
-  Slice,              ///< x [SliceAttrs]
-  Pad,                ///< x, scalar [PadAttrs]
-  Concatenate,        ///< operands [Dims: the one joined dimension]
-  Reverse,            ///< x [Dims]
-  DynamicSlice,       ///< x, one integer scalar start per dimension. Starts are clamped.
-  Window,             ///< x, S64 scalar start [Dims: the one sliced dimension]. Elements outside x are unspecified.
-  Gather,             ///< x, indices... [IndexingAttrs]. Starts are clamped.
-  Reduce,             ///< xs..., scalar inits... [Dims, ascending] {(accumulators..., elements...) -> accumulators...}
-  ReduceWindow,       ///< As Reduce [WindowAttrs]. Padding reads the inits; windows are folded in row-major order.
-  Scan,               ///< As Reduce [ScanAttrs]: every inclusive prefix.
-  Dot,                ///< lhs, rhs of one type [DotAttrs]. The result's type may be wider.
-  Convolution,        ///< input, kernel of one type [ConvolutionAttrs]. The result's type may be wider.
+  Parameter,    ///< Node i is parameter i.
+  Constant,     ///< [Tensor]
+  Iota,         ///< [Dims: the one counted dimension]
+  Undefined,    ///< An array whose elements are written before they are read.
+  Elementwise,  ///< operands with the result's dimensions [ScalarOp]
+  Broadcast,    ///< x [Dims: the result dimension of each of x's, in any order]. Extents match exactly.
+  Transpose,    ///< x [Dims: the dimension of x that each result dimension comes from]
+  Reshape,      ///< x
+  Slice,        ///< x [SliceAttrs]
+  Pad,          ///< x, scalar [PadAttrs]
+  Concatenate,  ///< operands [Dims: the one joined dimension]
+  Reverse,      ///< x [Dims]
+  DynamicSlice, ///< x, one integer scalar start per dimension. Starts are clamped.
+  Window,       ///< x, S64 scalar start [Dims: the one sliced dimension]. Elements outside x are unspecified.
+  Gather,       ///< x, indices... [IndexingAttrs]. Starts are clamped.
+  Reduce,       ///< xs..., scalar inits... [Dims, ascending] {(accumulators..., elements...) -> accumulators...}
+  ReduceWindow, ///< As Reduce [WindowAttrs]. Padding is skipped; windows are folded in row-major order.
+  Scan,         ///< xs... [ScanAttrs] {as Reduce's, associative}: every inclusive prefix. The combiner's types may
+                ///< be wider than the arrays'.
+  Dot,          ///< lhs, rhs of one type [DotAttrs]. The result's type may be wider.
+  Convolution,  ///< input, kernel of one type [ConvolutionAttrs]. The result's type may be wider.
   DynamicUpdateSlice, ///< x, update, one integer scalar start per dimension. Starts are clamped.
   Scatter,            ///< xs..., updates..., indices... [IndexingAttrs] {(old..., updates...) -> new...}
   SelectAndScatter,   ///< x, source, scalar init [WindowAttrs] {select, scatter}
@@ -142,11 +143,13 @@ struct LapackAttrs {
     Orgqr, ///< factors, tau -> q
     Syevd, ///< a -> eigenvectors, eigenvalues, S32 info. `mode` is 'L' or 'U'.
     Gesdd, ///< a -> s, u, vt, S32 info. `mode` is 'A' or 'S'; or 'N', which gives only s and info.
+    Gesvd, ///< As Gesdd, by QR iteration: slower, but it keeps the small values of a graded matrix.
   };
   Routine routine = Routine::Getrf;
   DType type = DType::F32;
   char mode = 0;
   int64_t batchRank = 0;
+  bool findsSingularValues() const { return routine == Routine::Gesdd || routine == Routine::Gesvd; }
   bool operator==(const LapackAttrs &) const = default;
 };
 
@@ -185,12 +188,12 @@ using Values = SmallVector<Value, 4>;
 struct Graph;
 using Region = std::shared_ptr<const Graph>;
 
-/// What keeps the copies of a sum equal, bit for bit, where a program tests it for equality. The planner sets it.
+/// The order that a sum is pinned to, so that its copies have the same bits: see snug/Transforms/Pinning.h.
 enum class Rounding : uint8_t {
   Free,
   InOrder,     ///< Its terms are added one by one.
-  MicroKernel, ///< Every tile of it is a contraction kernel.
-  Once,        ///< It is never copied.
+  InStrands,   ///< Terms a fixed distance apart are added in order, and then those totals.
+  MicroKernel, ///< Every tile of it is a contraction kernel, and the terms are cut by their count alone.
 };
 
 struct Node {
@@ -226,6 +229,9 @@ struct Graph {
 
 /// For each node, the nodes that read it, ascending and without repeats.
 std::vector<SmallVector<NodeId, 2>> usersOf(const Graph &graph);
+
+/// Marks the nodes that `roots` need.
+std::vector<bool> coneOf(const Graph &graph, ArrayRef<Value> roots);
 
 /// Drops the nodes that no result needs; parameters stay. Does not look inside regions.
 Graph withoutDeadNodes(Graph graph);

@@ -25,6 +25,8 @@ public:
   template <typename T> T *as() const { return reinterpret_cast<T *>(storage.get()); }
   /// The same bytes seen as another shape of the same size.
   Tensor viewedAs(Shape shape) const;
+  /// Its first bytes, seen as a shape that is no larger.
+  Tensor prefixAs(Shape shape) const;
 
   /// An element of a real type, zero-extended.
   uint64_t bitsAt(int64_t index) const;

@@ -69,6 +69,8 @@ struct Store {
   ExprId mask = kNoExpr;
   /// If present, the values are combined with what the slots hold.
   std::optional<Combiner> combiner;
+  /// Points that collide must be combined in row-major order, on a GPU too.
+  bool ordered = false;
   bool operator==(const Store &) const = default;
 };
 
@@ -93,6 +95,9 @@ struct ContractionKernel {
   /// Of the factors and the sum: F32 or F64. Half-precision factors are a Convert to F32.
   DType type = DType::F32;
   std::vector<Store> stores;
+  /// If present, the bits of a sum must not depend on the rows, the columns or how the factors are made. They were of
+  /// this type in the graph.
+  std::optional<DType> pinnedFactors;
   bool operator==(const ContractionKernel &) const = default;
 };
 
@@ -112,11 +117,14 @@ struct SortKernel {
 };
 
 /// Inclusive prefixes under an associative combiner, with no initial value. Slots: n inputs, n outputs; output i may be
-/// input i.
+/// input i. The running values have the combiner's types, which may be wider than the slots'.
 struct ScanKernel {
   Lines lines;
   bool reverse = false;
   Combiner combiner;
+  /// The bits of a line must not depend on the other lines.
+  bool ordered = false;
+  DType stateType(size_t array) const { return combiner.function.exprs[combiner.function.results[array]].type; }
   bool operator==(const ScanKernel &) const = default;
 };
 
@@ -140,7 +148,8 @@ struct CholeskyKernel {
   bool operator==(const CholeskyKernel &) const = default;
 };
 
-/// Slots: the operands, then the results, of `LapackAttrs::Routine`; all distinct. The first is `rows` by `columns`.
+/// Slots: the operands, then the results, of `LapackAttrs::Routine`. The first is `rows` by `columns`, and a result of
+/// its shape may be it.
 struct LapackKernel {
   LapackAttrs attrs;
   int64_t batch = 1, rows = 0, columns = 0;

@@ -88,6 +88,8 @@ struct Report {
   std::vector<Alternative> sweep;
   /// Beside XLA's assignment: snug's plan for the same module, and all the dump's modules if there are several.
   std::optional<Alternative> snugPlan;
+  /// Why there is none, although the module was at hand.
+  std::string snugError;
   std::vector<Alternative> modules;
   std::vector<std::string> advice, notCounted;
 

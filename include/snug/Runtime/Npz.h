@@ -21,7 +21,8 @@ public:
   ~NpzReader();
 
   /// Requires `arg0`, `arg1`... with the ports' types and dimensions, and no more of them. Reads only their headers.
-  void check(ArrayRef<Port> arguments) const;
+  /// Returns how many are 64-bit arrays that will be narrowed, as JAX narrows NumPy's defaults.
+  int check(ArrayRef<Port> arguments) const;
   void read(int argument, const Port &port, void *data) const;
 
 private:

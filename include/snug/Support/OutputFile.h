@@ -9,7 +9,8 @@
 namespace snug {
 
 /// Writes beside `path` and renames on `commit`. "-" is standard output; a device or a pipe is written directly.
-/// Every failure throws BadInput and leaves what was at `path` alone.
+/// Every failure throws BadInput and leaves what was at `path` alone. It removes what a killed writer left in the
+/// folder.
 class OutputFile {
 public:
   explicit OutputFile(std::string path, bool executable = false);
@@ -24,6 +25,7 @@ public:
 
 private:
   [[noreturn]] void fail() const;
+  void openTemporary(bool executable);
   void forgetTemporary();
 
   std::string path, destination, temporary;

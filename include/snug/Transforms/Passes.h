@@ -14,10 +14,14 @@ namespace snug {
 /// Turns the tree that `associative_scan` makes of a simple recurrence into one pass. Takes a graph as imported.
 Graph rollScanTrees(Graph graph, const TransformOptions &options);
 
+/// Turns each window that reaches back to the start into a Scan, where that is proved right, or else into a loop.
+Graph formScans(Graph graph);
+
 /// Splits each complex array into two real ones, and each Fft into a PlanarFft for each dimension.
 Graph expandComplex(const Graph &graph, const TransformOptions &options);
 
-/// Replaces SelectAndScatter, and widens half-precision linear algebra. Takes no complex numbers.
+/// Replaces SelectAndScatter, masks the padding that a window must skip, and widens scans' running values and
+/// half-precision linear algebra. Takes no complex numbers.
 Graph expandCompounds(Graph graph);
 
 /// Merges repeats, folds constants and tidies loops. It never reorders arithmetic. Takes no complex numbers.
@@ -31,9 +35,6 @@ Graph moveIntoLoops(Graph graph, const TransformOptions &options);
 
 /// Writes out sums and sorts along short dimensions. Takes a simplified graph.
 Graph unrollShortDims(Graph graph, const TransformOptions &options);
-
-/// Fuses each product that one sum reads into an Fma.
-Graph formFmas(Graph graph);
 
 /// The rules spell a new unit dimension as a broadcast, which composes well. The planner wants a reshape, which is
 /// free.

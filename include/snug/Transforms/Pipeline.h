@@ -19,8 +19,8 @@ struct TransformOptions {
 ///  - no node that reads or makes an empty array, except control flow and Opaque passing one along: an empty result is
 ///    `Undefined`;
 ///  - only rank-0 Constant and Elementwise nodes in combiners and comparators, wherever the input allows it;
-///  - `For` in place of each counted `While`, and no carry that never changes or is never read;
-///  - `Fma` wherever a product and a sum are to be fused. Nothing later fuses them, so copies of a value round alike.
+///  - `For` in place of each counted `While`, and no carry that never changes or is never read.
+/// A product is fused into an addition only where it is a term of a Reduce or Dot, or where the module has an `Fma`.
 Graph prepareForPlanning(const Graph &graph, const TransformOptions &options);
 
 } // namespace snug

@@ -6,8 +6,8 @@
 //
 //   m = max(x)                    for each block b:
 //   e = exp(x - m)         =>       new = max(m, max(x[b]));  e = exp(x[b] - new)
-//   s = sum(e)                      s = s * exp(m - new) + sum(e)
-//   o = e @ v                       o = o * exp(m - new) + e @ v[b];  m = new
+//   s = sum(e)                      before = s * exp(m - new);  s = before + sum(e)
+//   o = (e / s) @ v                 o = o * before / s + (e / s) @ v[b];  m = new
 //
 // The loop runs its blocks in turn, so the planner decides whether it pays.
 //

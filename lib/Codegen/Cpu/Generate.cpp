@@ -175,7 +175,10 @@ std::string generateCpu(const Program &program, const CodegenOptions &options) {
     return std::move(compiled.front());
 
   const Phase phase("link");
-  const LinkInputs inputs{{compiled.begin(), compiled.end()}, {runtimeFor(isa)}, {"libm.so.6", "libc.so.6"}};
+  // Before glibc 2.34, threads and `dlopen` have libraries of their own.
+  const LinkInputs inputs{{compiled.begin(), compiled.end()},
+                          {runtimeFor(isa)},
+                          {"libm.so.6", "libpthread.so.0", "libdl.so.2", "libc.so.6"}};
   return options.artifact == Artifact::Shared ? linkShared(inputs) : linkRelocatable(inputs);
 }
 

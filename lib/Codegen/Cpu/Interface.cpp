@@ -85,7 +85,8 @@ void defineError(Unit &unit, const std::string &name) {
       {SNUG_MISALIGNED_ARENA, "the arena is not aligned to 64 bytes"},
       {SNUG_MISSING_CPU_FEATURE, "this processor lacks instructions that the module was compiled for: compile it "
                                  "again here, or name this processor with --cpu"},
-      {SNUG_MISSING_LAPACK, "the module calls LAPACK, but liblapack.so.3 cannot be loaded: install it"},
+      {SNUG_MISSING_LAPACK, "the module calls LAPACK, but none can be loaded: install liblapack.so.3, or set "
+                            "SNUG_LAPACK to the path of one"},
   };
   llvm::Function *error =
       exported(unit, name + "_error", llvm::PointerType::get(unit.context, 0), {llvm::Type::getInt32Ty(unit.context)});

@@ -74,7 +74,7 @@ int64_t tripsOf(const LoopSchedule &schedule, int axis) {
 /// Cuts `axis` into about `parts`, unless it is already cut finer.
 void cut(LoopSchedule &schedule, int axis, int64_t parts) {
   const int64_t chunk = ceilDiv(tripsOf(schedule, axis), parts) * schedule.stepOf(axis);
-  const bool isBatched = schedule.batchedRows && axis == schedule.order[schedule.outerCount - 1];
+  const bool isBatched = schedule.finishedRows && axis == schedule.order[schedule.outerCount - 1];
   schedule.chunks[axis] =
       std::min(schedule.chunks[axis], isBatched ? roundUp(chunk, int64_t(schedule.finishedRows)) : chunk);
 }

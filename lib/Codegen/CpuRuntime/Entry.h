@@ -7,12 +7,6 @@
 /// Whether this processor and its kernel run the instruction set that the runtime was compiled for.
 int32_t snug_cpu_is_supported(void);
 
-/// The processors in this thread's affinity mask, or the quota of its control group if that is less.
-int64_t snug_usable_processors(void);
-/// The quota, in whole processors rounded up, of the groups that the file `membership` names under the folder `mount`.
-/// 0 if there is none.
-int64_t snug_processor_quota(const char *membership, const char *mount);
-
 /// Called once at the start of a run. Returns how many threads it may use: from 1 to `planned`.
 int64_t snug_start_threads(int64_t requested, int64_t planned);
 

@@ -9,7 +9,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Entry.h"
-#include "System.h"
+#include "snug/Support/ControlGroup.h"
+#include "snug/Support/System.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -35,8 +35,8 @@ public:
     Line line(number, lines.length, lines.inner), totalsLine(number, totals, lines.inner);
 
     IrValues first;
-    for (const Memory &input : inputs)
-      first.push_back(p.constant(input.type, 0));
+    for (size_t array = 0; array < inputs.size(); ++array)
+      first.push_back(p.constant(pass.kernel.stateType(array), 0));
     Ir isCarried = pass.carried ? segment > 0 : p.ir().getFalse();
     if (pass.carried)
       first = p.loadEach(ArrayRef(p.slots).take_back(inputs.size()), totalsLine[(segment - 1).atLeast(0)]);
@@ -66,15 +66,17 @@ private:
   Index elementAt(const Line &line, Index position) const {
     return line[pass.kernel.reverse ? lines.length - 1 - position : position];
   }
+  Ir converted(Ir value, DType from, DType to) { return from == to ? value : p.convert(value, from, to); }
+
   Ir isInside(Index position) { return p.both(exists, position < lines.length); }
 
   Items loadChunk(const Line &line, Index position) {
     Items items(pass.items);
     for (int item = 0; item < pass.items; item += run)
-      for (const Memory &input : inputs) {
+      for (auto [array, input] : llvm::enumerate(inputs)) {
         auto load = [&] { return p.loadRun(input, elementAt(line, position + item), run); };
         for (auto [lane, value] : llvm::enumerate(p.valuesWhen(isInside(position + item), load)))
-          items[item + lane].push_back(value);
+          items[item + lane].push_back(converted(value, input.type, pass.kernel.stateType(array)));
       }
     return items;
   }
@@ -104,7 +106,7 @@ private:
         for (auto [array, output] : llvm::enumerate(outputs)) {
           IrValues values;
           for (const IrValues &lane : ArrayRef(items).slice(item, run))
-            values.push_back(lane[array]);
+            values.push_back(converted(lane[array], pass.kernel.stateType(array), output.type));
           p.storeRun(output, elementAt(line, position + item), values);
         }
       });

@@ -151,23 +151,21 @@ TEST(Sort, TopKNeedsNoRoomForTheLine) {
   EXPECT_LT(planSort(kernel).workerBytes(), 8192);
 }
 
-void checkScan(const Tensors &inputs, const Region &combiner, const Tensors &identities, bool reverse) {
+void checkScan(const Tensors &inputs, const Region &combiner, bool reverse) {
   SCOPED_TRACE(inputs.front().shape().str());
-  Tensors operands = inputs;
-  llvm::append_range(operands, identities);
   SmallVector<Shape> shapes;
   for (const Tensor &input : inputs)
     shapes.push_back(input.shape());
   ScanKernel scan{linesOf(inputs), reverse, {functionOf(*combiner), simpleCombiner(*combiner)}};
   expectKernelGives({.inPlace = true, .body = scan}, inputs,
-                    interpretOne(Op::Scan, operands, shapes, ScanAttrs{1, reverse}, {combiner}));
+                    interpretOne(Op::Scan, inputs, shapes, ScanAttrs{1, reverse}, {combiner}));
 }
 
 TEST(Scan, SimpleCombinersAlongAnyDimension) {
   bool reverse = false;
   for (auto [op, type] : {std::pair(Add, F32), {Max, F64}, {Add, BF16}, {Add, S8}, {Xor, Pred}})
     for (Lines lines : {Lines{7, 77, 1}, Lines{2, 33, 5}, Lines{1, 3, 2100}})
-      checkScan(inputsOf({type}, lines), combinerRegion(op, type), {identityOf(op, type)}, reverse = !reverse);
+      checkScan(inputsOf({type}, lines), combinerRegion(op, isHalf(type) ? F32 : type), reverse = !reverse);
 }
 
 TEST(Scan, KeepsTheOrderOfACombinerThatDoesNotCommute) {
@@ -176,14 +174,14 @@ TEST(Scan, KeepsTheOrderOfACombinerThatDoesNotCommute) {
   });
   for (bool reverse : {false, true})
     for (Lines lines : {Lines{3, 50, 1}, Lines{2, 9, 19}})
-      checkScan(inputsOf({U32, U32}, lines), composeAffine, {Tensor::scalar(U32, 1), Tensor::scalar(U32, 0)}, reverse);
+      checkScan(inputsOf({U32, U32}, lines), composeAffine, reverse);
 }
 
 TEST(Scan, LongSumsDoNotDrift) {
   for (Lines lines : {Lines{1, 1'000'000, 1}, Lines{1, 100'000, 2}}) {
     Tensors inputs = inputsOf({F32}, lines);
     std::fill_n(inputs[0].as<float>(), inputs[0].shape().elements(), 0.1F);
-    checkScan(inputs, combinerRegion(Add, F32), {identityOf(Add, F32)}, false);
+    checkScan(inputs, combinerRegion(Add, F64), false);
   }
 }
 

@@ -15,8 +15,6 @@ namespace {
 
 /// The lines of a strip: enough that memory is read in long runs, few enough that their state stays in the L1 cache.
 constexpr int64_t kStripStateBytes = 8 * kKiB;
-/// A chain of this many single-precision additions stays well within the tolerance; a longer one is kept in double.
-constexpr int64_t kLongestSingleSum = 1024;
 /// More tasks than threads even out interruptions.
 constexpr int64_t kTasksPerThread = 16;
 
@@ -25,12 +23,7 @@ public:
   explicit ScanEmitter(KernelBuilder &k)
       : k(k), scan(std::get<ScanKernel>(k.kernel.body)), lines(scan.lines), count(int(k.kernel.slots.size() / 2)) {
     for (int i = 0; i < count; ++i)
-      stateTypes.push_back(k.kernel.slots[i].type);
-    if (scan.combiner.simple && isHalf(stateTypes[0]))
-      stateTypes[0] = DType::F32;
-    int64_t chain = lines.inner == 1 ? lines.length / (kLineBytes / 4) : lines.length;
-    if (scan.combiner.simple == ScalarOp::Add && stateTypes[0] == DType::F32 && chain > kLongestSingleSum)
-      stateTypes[0] = DType::F64;
+      stateTypes.push_back(scan.stateType(i));
     int64_t widest = 4;
     for (DType type : stateTypes)
       widest = std::max(widest, byteWidth(type));
@@ -45,7 +38,7 @@ public:
     k.parallel(ceilDiv(items, share), [&](Ir task, Ir) {
       Ir first = k.times(task, share);
       k.loop(first, k.least(k.plus(first, k.index(share)), k.index(items)), 1, [&](Ir item) {
-        if (lines.inner == 1)
+        if (lines.inner == 1 && !scan.ordered)
           return scanLine(k.times(item, lines.length));
         Ir column = strips == 1 ? k.index(0) : k.times(k.b.CreateURem(item, k.index(strips)), strip);
         Ir start = k.times(k.b.CreateUDiv(item, k.index(strips)), lines.length * lines.inner);
@@ -78,8 +71,6 @@ private:
   IrValues combine(ArrayRef<Ir> earlier, ArrayRef<Ir> later) {
     IrValues operands(earlier);
     operands.append(later.begin(), later.end());
-    if (scan.combiner.simple)
-      return {k.scalars.apply(*scan.combiner.simple, stateTypes[0], operands)};
     return k.scalars.call(scan.combiner.function, operands);
   }
 

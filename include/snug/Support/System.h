@@ -16,7 +16,7 @@ enum { FUTEX_SYSTEM_CALL = 202 };
 enum { FUTEX_SYSTEM_CALL = 98 };
 #endif
 enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129, CLOCK_MONOTONIC = 1, SIG_SETMASK = 2 };
-enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, OPEN_READ_ONLY_CLOSE_ON_EXEC = 0x80000 };
+enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, OPEN_READ_ONLY_CLOSE_ON_EXEC = 0x80000, RESOLVE_NOW = 2 };
 
 /// A `sigset_t` or a `cpu_set_t`.
 typedef struct BitSet {
@@ -29,6 +29,9 @@ typedef struct Time {
 
 int clock_gettime(int clock, Time *time);
 int close(int file);
+void *dlopen(const char *file, int mode);
+void *dlsym(void *library, const char *name);
+char *getenv(const char *name);
 int getpid(void);
 int open(const char *path, int flags, ...);
 int pthread_create(uintptr_t *thread, const void *attributes, void *(*start)(void *), void *argument);
@@ -43,5 +46,7 @@ int snprintf(char *text, size_t size, const char *format, ...);
 char *strchr(const char *text, int character);
 char *strrchr(const char *text, int character);
 char *strstr(const char *text, const char *part);
+int strncmp(const char *a, const char *b, size_t count);
+size_t strlen(const char *text);
 long strtol(const char *text, char **end, int base);
 long syscall(long number, ...);

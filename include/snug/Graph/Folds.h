@@ -1,0 +1,24 @@
+//===- Folds.h - The sizes of reductions and products ---------------------===//
+
+#pragma once
+
+#include "snug/Graph/Graph.h"
+
+namespace snug {
+
+constexpr bool isFold(Op op) {
+  return op == Op::Reduce || op == Op::ReduceWindow || op == Op::Dot || op == Op::Convolution;
+}
+
+/// A Dot or Convolution as a batch of matrix products.
+struct ProductSize {
+  int64_t batch = 1, rows = 1, columns = 1, depth = 1;
+
+  double terms() const { return double(batch) * double(rows) * double(columns) * double(depth); }
+};
+ProductSize productSizeOf(const Graph &graph, const Node &node);
+
+/// How many elements a Reduce, ReduceWindow, Dot or Convolution folds into each one of its result.
+int64_t foldedCount(const Graph &graph, const Node &node);
+
+} // namespace snug

@@ -169,6 +169,7 @@ private:
     if (found->kind == Factor::Kind::Regrouped)
       factor.mostTiles = std::gcd(factor.mostTiles, found->mostTiles);
     factor.decidesTrips |= found->decidesTrips;
+    factor.cutsPinnedSum |= found->cutsPinnedSum;
     hasSums |= found->kind == Factor::Kind::Reduced || !found->summed.empty();
     for (auto [operand, link] : llvm::zip_equal(regions[region].graph[id].operands, found->operands))
       if (link.dim != kWhole)

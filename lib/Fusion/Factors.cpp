@@ -82,9 +82,8 @@ public:
     default:
       break;
     }
-    // Tiles along a sum would change its order.
-    if (node.rounding != Rounding::Free)
-      llvm::erase_if(factors, [](const Factor &factor) { return factor.kind == Factor::Kind::Reduced; });
+    for (Factor &factor : factors)
+      factor.cutsPinnedSum = node.rounding != Rounding::Free && factor.kind == Factor::Kind::Reduced;
     return std::move(factors);
   }
 

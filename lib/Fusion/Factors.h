@@ -35,6 +35,8 @@ struct Factor {
   bool hasHalo = false;
   /// Its elements decide when a `while` ends, at any depth inside the node.
   bool decidesTrips = false;
+  /// Tiles along it would change the order of a pinned sum, at any depth inside the node.
+  bool cutsPinnedSum = false;
   /// The most tiles that it can have where it passes a reshape or a convolution's groups; otherwise 0.
   int64_t mostTiles = 0;
   /// For each result. Only control flow has results that lack a factor which others have.

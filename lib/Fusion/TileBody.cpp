@@ -171,7 +171,7 @@ private:
   void sumWithoutHalo(NodeId id) {
     const Factor &factor = memberOf(id).factor;
     Extent widened = std::exchange(extents[id], plainExtent(id));
-    Values plain = addTileOfNode(b, graph[id], factor, operandsOf(id), plainExtent(id).size());
+    Values plain = addTileOfNode(b, group.nodeOf(graph, id), factor, operandsOf(id), plainExtent(id).size());
     extents[id] = widened;
     for (auto [result, value] : llvm::enumerate(plain))
       if (factor.isSummed(int(result)))

@@ -75,7 +75,7 @@ private:
   };
 
   void reach(NodeId id, std::optional<Factor> factor, double span, int smallSteps) {
-    if (!factor || updatesCarry(graph, id))
+    if (!factor || factor->cutsPinnedSum || updatesCarry(graph, id))
       return;
     group.metHalo |= factor->hasHalo;
     // Elements beyond an array's ends are junk, on which a loop might never end.

@@ -173,11 +173,12 @@ Values addBlocks(Builder &builder, const Graph &graph, const ValueMap &map, cons
   Shape block = inner.shapeOf(x);
   Dims rowDims = without(sequence(block.rank()), row.dim());
   Value exponentials = inner.apply(Exp, {inner.apply(Sub, {x, inner.broadcast(shift, block.dims, rowDims)})});
-  Value earlier = inner.apply(Mul, {state[1], scale}), zero = inner.scalar(block.type, 0);
+  Value earlier = inner.apply(Mul, {state[1], scale}), one = inner.scalar(block.type, 1);
   state[1] = inner.apply(Add, {earlier, inner.reduce(exponentials, row.dims(), Add)});
-  // Each average is kept divided by the total so far, so it is never larger than its largest weight.
-  Value reciprocal = inner.apply(
-      Select, {inner.apply(Eq, {state[1], zero}), zero, inner.apply(Div, {inner.scalar(block.type, 1), state[1]})});
+  // Each average is kept divided by the total so far, so it is never larger than its largest weight. A total
+  // is at least 1, unless it is 0 or not finite, which the average then is too.
+  Value divisor = inner.apply(Select, {inner.apply(IsFinite, {state[1]}), inner.apply(Max, {state[1], one}), one});
+  Value reciprocal = inner.apply(Div, {one, divisor});
   Value probabilities = rescaled(inner, exponentials, rowDims, reciprocal),
         share = inner.apply(Mul, {earlier, reciprocal});
   for (auto [average, value] : llvm::zip_equal(softmax.averages, llvm::drop_begin(state, 2))) {

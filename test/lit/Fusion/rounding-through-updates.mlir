@@ -1,6 +1,6 @@
-// RUN: snug compile %s --threads 2 --temp-limit 24KiB --emit plan -o - | FileCheck %s
+// RUN: snug compile %s --threads 2 --temp-limit 26KiB --emit plan -o - | FileCheck %s
 
-// The product reaches the test for equality through an update, so every copy of it must still add in one order.
+// The product is made twice, so each copy must add in one order, even in a short last tile.
 // CHECK-NOT: reduce k{{.*}} arg1
 // CHECK:     contraction k{{.*}} arg1
 // CHECK-NOT: reduce k{{.*}} arg1

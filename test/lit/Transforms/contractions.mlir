@@ -2,10 +2,10 @@
 // RUN: snug-opt %s --split-input-file --strict-math --snug-shrink --snug-print-graph \
 // RUN:   | FileCheck %s --check-prefix=STRICT
 
-// (a @ b) @ v is a @ (b @ v).
+// (a @ b) @ v is a @ (b @ v), in a type wide enough for any b @ v.
 // CHECK-LABEL: graph @chain{{$}}
 // CHECK-NOT:   f32[64,64]
-// CHECK:       f32[8] dot(%1, %2)
+// CHECK:       f64[8] dot(
 // STRICT-LABEL: graph @chain{{$}}
 // STRICT:      f32[64,64] dot(
 HloModule chain
@@ -197,10 +197,9 @@ ENTRY main {
 
 // -----
 
-// Each small term is summed alone.
+// The terms may cancel one by one, where their sums alone would lose every digit.
 // CHECK-LABEL: graph @sum_of_terms{{$}}
-// CHECK-NOT:   f32[32,48]
-// CHECK:       return
+// CHECK:       f32[32,48] add(
 HloModule sum_of_terms
 add {
   a = f32[] parameter(0)
@@ -327,13 +326,18 @@ ENTRY main {
 
 // -----
 
-// One division for each row.
+// One division for each row, whose total is at least 1.
 // CHECK-LABEL: graph @softmax_total{{$}}
 // CHECK:       f32[8] div(
 // CHECK:       f32[8,32] mul(
 // STRICT-LABEL: graph @softmax_total{{$}}
 // STRICT:      f32[8,32] div(
 HloModule softmax_total
+max {
+  a = f32[] parameter(0)
+  b = f32[] parameter(1)
+  ROOT c = f32[] maximum(a, b)
+}
 add {
   a = f32[] parameter(0)
   b = f32[] parameter(1)
@@ -341,7 +345,11 @@ add {
 }
 ENTRY main {
   x = f32[8,32] parameter(0)
-  e = f32[8,32] exponential(x)
+  least = f32[] constant(-inf)
+  top = f32[8] reduce(x, least), dimensions={1}, to_apply=max
+  tops = f32[8,32] broadcast(top), dimensions={0}
+  shifted = f32[8,32] subtract(x, tops)
+  e = f32[8,32] exponential(shifted)
   zero = f32[] constant(0)
   total = f32[8] reduce(e, zero), dimensions={1}, to_apply=add
   totals = f32[8,32] broadcast(total), dimensions={0}

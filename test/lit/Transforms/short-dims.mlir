@@ -83,28 +83,14 @@ ENTRY main {
 
 // -----
 
-// A product with one reader is fused.
-// CHECK-LABEL: graph @fused_product{{$}}
-// CHECK:       fma(
-HloModule fused_product
+// A program may measure the rounding error of a product, so it is never fused with a sum.
+// CHECK-LABEL: graph @rounded_product{{$}}
+// CHECK:       mul(
+// CHECK:       add(
+HloModule rounded_product
 ENTRY main {
   x = f32[4] parameter(0)
   y = f32[4] parameter(1)
   p = f32[4] multiply(x, y)
   ROOT s = f32[4] add(p, y)
-}
-
-// -----
-
-// Both readers must see the product rounded alike.
-// CHECK-LABEL: graph @shared_product{{$}}
-// CHECK-NOT:   fma
-// CHECK:       return
-HloModule shared_product
-ENTRY main {
-  x = f32[4] parameter(0)
-  y = f32[4] parameter(1)
-  p = f32[4] multiply(x, y)
-  s = f32[4] add(p, y)
-  ROOT r = (f32[4], f32[4]) tuple(s, p)
 }

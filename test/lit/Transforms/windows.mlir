@@ -89,9 +89,9 @@ ENTRY main {
 
 // -----
 
-// The last positive element from each position on: associative, but not commutative.
+// The last positive element from each position on. Nothing proves this combiner associative, so it stays a window.
 // CHECK-LABEL: graph @own_combiner{{$}}
-// CHECK:       scan(
+// CHECK:       reduce-window(
 HloModule own_combiner
 later {
   a = s32[] parameter(0)
@@ -110,7 +110,8 @@ ENTRY main {
 
 // A decaying sum is not associative, so its order is kept.
 // CHECK-LABEL: graph @decaying_sum{{$}}
-// CHECK:       reduce-window(
+// CHECK-NOT:   scan(
+// CHECK:       for({{.*}} trips=40
 HloModule decaying_sum
 decay {
   a = f32[] parameter(0)

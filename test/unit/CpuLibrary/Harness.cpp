@@ -86,7 +86,12 @@ void expectKernelGives(Kernel kernel, const Tensors &inputs, const Tensors &expe
     Library library = Library::fromBytes(generateCpu(program, options));
     Tensors results = run(library, inputs, 1, false);
     ASSERT_EQ(mismatch(results, expected), "");
-    EXPECT_TRUE(run(library, inputs, kThreads, kernel.inPlace) == results) << "threads or aliasing changed the bits";
+    Tensors shared = run(library, inputs, kThreads, kernel.inPlace);
+    // LAPACK's own threads group its sums in another way.
+    if (std::holds_alternative<LapackKernel>(kernel.body))
+      EXPECT_EQ(mismatch(shared, expected), "");
+    else
+      EXPECT_TRUE(shared == results) << "threads or aliasing changed the bits";
     // A scan's sums are grouped by the width of a vector.
     if (first.empty() || std::holds_alternative<ScanKernel>(kernel.body))
       first = results;

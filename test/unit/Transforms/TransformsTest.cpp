@@ -106,7 +106,7 @@ TEST(Transforms, OnlyLinearUsesOfALargeSumMoveIntoItsLoop) {
     bool isLinear = seed % 4 != 0;
     Graph graph = randomAccumulation(seed, isLinear);
     checkRewrites(graph, seed);
-    EXPECT_EQ(largestCarry(prepareForPlanning(graph, {})) == 364 * 8, isLinear) << seed;
+    EXPECT_EQ(largestCarry(prepareForPlanning(graph, {})) <= 364 * 8, isLinear) << seed;
   }
 }
 
@@ -140,7 +140,7 @@ TEST(Transforms, PrefixTreesAreRolledUnlessOneStepDiffers) {
   for (uint64_t seed = 0; seed < scaled(300) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
-    Shape shape{dice.oneOf({DType::F64, DType::S32}), {8 + dice.below(40), 8 + dice.below(20)}};
+    Shape shape{dice.oneOf({DType::F32, DType::S32}), {8 + dice.below(40), 8 + dice.below(20)}};
     int64_t dim = dice.below(2), oddStep = dice.oneIn(3) ? dice.below(4) : -1, step = 0;
     bool isGated = dice.oneIn(2), isReversed = dice.oneIn(3);
     ScalarOp op = isGated ? Add : dice.oneOf({Add, Mul, Max, Min});

@@ -12,6 +12,11 @@ function(snug_add_library name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_library(Snug${name} STATIC ${sources})
   target_link_libraries(Snug${name} PUBLIC SnugOptions ${ARG_DEPENDS})
+  if(name IN_LIST SNUG_COVERED_LIBRARIES)
+    # Counters are mapped to their file, since snug ends without running exit handlers.
+    target_compile_options(Snug${name} PRIVATE -fprofile-instr-generate -fprofile-continuous -fcoverage-mapping)
+    target_link_options(Snug${name} PUBLIC -fprofile-instr-generate -fprofile-continuous)
+  endif()
 endfunction()
 
 # snug_add_unit_test(Graph DEPENDS SnugGraph) makes one GoogleTest program from the sources in the current folder.

@@ -90,8 +90,15 @@ Tensor randomTensor(const Shape &shape, uint64_t seed) {
 std::vector<Tensor> randomArguments(const Graph &graph, uint64_t seed) {
   std::mt19937_64 seeds(seed);
   std::vector<Tensor> arguments;
-  for (NodeId id = 0; id < graph.parameterCount; ++id)
-    arguments.push_back(randomTensor(graph[id].shape(), seeds()));
+  for (NodeId id = 0; id < graph.parameterCount; ++id) {
+    const Tensor &argument = arguments.emplace_back(randomTensor(graph[id].shape(), seeds()));
+    // Flipping every bit of x gives -1 - x.
+    int64_t width = byteWidth(argument.shape().type);
+    for (int64_t i = 0; isSigned(argument.shape().type) && i < argument.shape().elements(); ++i)
+      if (seeds() % 3 == 0)
+        for (std::byte &part : llvm::MutableArrayRef(argument.data() + i * width, width))
+          part = ~part;
+  }
   return arguments;
 }
 

@@ -32,7 +32,7 @@ XLA_OPTIONS: dict[str, Any] = {
 }
 OPTIMISED = "optimised.hlo"
 DOES_NOT_FIT = 3
-MOST_CPU_SECONDS = 15
+MOST_CPU_SECONDS = 60
 BUG_NOTE = "note: this is a bug"
 
 Arrays = list[NDArray[Any]]

@@ -19,7 +19,8 @@ from values import Builder, Step, Value
 
 STEPS = steps_elementwise.STEPS + steps_movement.STEPS + steps_folds.STEPS + steps_control.STEPS
 STREAMING_STEPS = STEPS + 8 * steps_idioms.STEPS + 10 * [steps_elementwise.outer] + 4 * steps_control.STEPS
-MOST_STEPS, MOST_STREAMING_STEPS = 16, 8
+EVERYDAY_STEPS = STEPS + 3 * steps_folds.STEPS
+MOST_STEPS, MOST_STREAMING_STEPS, MOST_EVERYDAY_STEPS = 16, 8, 3
 # No bound is tracked through differentiation, so gradients are f64, and this is relative to their largest element.
 GRADIENT_TOLERANCE = 1e-7
 
@@ -45,7 +46,8 @@ def gradients(outputs: list[Value], pull_back: Any) -> list[jax.Array]:
 
 def builder_for(seed: int, arguments: Sequence[jax.Array] | None = None) -> Builder:
     builder = Builder(seed, arguments)
-    builder.steps = STREAMING_STEPS if builder.streaming else STEPS + steps_idioms.STEPS
+    usual = STREAMING_STEPS if builder.streaming else STEPS + steps_idioms.STEPS
+    builder.steps = EVERYDAY_STEPS if builder.everyday else usual
     return builder
 
 
@@ -54,7 +56,7 @@ def generate(seed: int, steps: int | None = None, only: Step | None = None) -> P
     choices = random.Random(-seed - 1)
     survey = builder_for(seed)
     length = choices.randint(2, MOST_STREAMING_STEPS if survey.streaming else MOST_STEPS)
-    steps = steps or length
+    steps = steps or (choices.randint(1, MOST_EVERYDAY_STEPS) if survey.everyday else length)
     outputs: list[Value] = []
 
     def draw(builder: Builder) -> list[jax.Array]:

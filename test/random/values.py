@@ -5,6 +5,7 @@ reach a comparison, a sort or a rounding, so no result hangs on a last bit. Each
 error, which becomes the tolerance of an output.
 """
 
+import itertools
 import math
 import random
 from collections.abc import Callable, Sequence
@@ -31,6 +32,8 @@ SMALL_SIZES = [0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 13, 15, 16, 17, 
 LARGE_SIZES = [96, 100, 127, 128, 129, 192, 251, 256, 257, 300, 384, 512, 521, 1000, 1024, 1031, 2049, 4096, 5003]
 # Long enough for a softmax to keep a running maximum.
 LONG_ROWS = [16_384, 17_000, 20_011]
+# From this seed on, programs are short and their arrays have 10^4 to 10^7 elements.
+FIRST_EVERYDAY_SEED = 1_000_000
 INPUT_BOUND = 4
 # Small enough that the product of two such is exact in bf16.
 TAME_BOUND = 11
@@ -153,7 +156,19 @@ class Builder:
                 long = self.choice([*LARGE_SIZES[-6:], *LONG_ROWS])
                 self.most_elements = max(self.most_elements, 10 * long)
                 self.sizes[:2] = long, self.between(2, 10)
+        self.everyday = seed >= FIRST_EVERYDAY_SEED
+        if self.everyday:
+            self.streaming = False
+            self.sizes = self.everyday_sizes()
+            self.most_elements = 2 * math.prod(self.sizes)
         self.floats = [F64] if self.differentiable else FLOATS
+
+    def everyday_sizes(self) -> list[int]:
+        """Sides of any proportions, half of them round numbers."""
+        digits = self.random.triangular(4, 7, 4.5)
+        cuts = sorted([0, digits, *(self.random.uniform(0, digits) for _ in range(self.choice([0, 1, 1, 1, 2, 2, 3])))])
+        sides = [10 ** (high - low) for low, high in itertools.pairwise(cuts)]
+        return [2 ** round(math.log2(side)) if self.chance(0.5) else round(side) for side in sides]
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -206,6 +221,8 @@ class Builder:
     def pick(self, kinds: str = "bifc", exact: bool = False, rank: int = 0) -> Value:
         """A value of at least that rank, most likely a recent one."""
         options = [v for v in self.pool if v.kind in kinds and not (exact and v.error) and len(v.shape) >= rank]
+        if not options and self.everyday and rank <= len(self.sizes):
+            return self.fresh(tuple(self.sizes), self.dtype(kinds))
         if not options:
             return self.fresh(self.shape(max(rank, self.between(1, 3))), self.dtype(kinds))
         return self.use(options[-1] if self.chance(0.6) else self.choice(options))

@@ -286,7 +286,7 @@ private:
 LaunchPlan planLaunches(const Program &program, bool tf32) { return LaunchPlanner(program, tf32).run(); }
 
 void requireRunnable(const Program &program, const LaunchPlan &plan) {
-  static constexpr std::string_view kRoutines[] = {"getrf", "geqrf", "orgqr", "syevd", "gesdd"};
+  static constexpr std::string_view kRoutines[] = {"getrf", "geqrf", "orgqr", "syevd", "gesdd", "gesvd"};
   std::set<std::string> problems;
   for (auto [kernel, schedule] : llvm::zip_equal(program.kernels, plan.schedules)) {
     if (const auto *lapack = std::get_if<LapackKernel>(&kernel.body))

@@ -145,7 +145,7 @@ Graph randomLoopNest(uint64_t seed) {
 
 Graph randomAccumulation(uint64_t seed, bool isLinear) {
   Dice dice(seed);
-  Shape row{DType::F32, {364}}, matrix{DType::F32, {364, 364}};
+  Shape row{DType::F32, {520}}, matrix{DType::F32, {520, 520}};
   Builder outer;
   Values state{outer.parameter(row), outer.splat(matrix, 0)};
   state = scan(outer, 2, state, {}, [&](Builder &b, Value, ArrayRef<Value> in) {

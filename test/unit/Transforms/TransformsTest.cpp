@@ -106,7 +106,7 @@ TEST(Transforms, OnlyLinearUsesOfALargeSumMoveIntoItsLoop) {
     bool isLinear = seed % 4 != 0;
     Graph graph = randomAccumulation(seed, isLinear);
     checkRewrites(graph, seed);
-    EXPECT_EQ(largestCarry(prepareForPlanning(graph, {})) <= 364 * 8, isLinear) << seed;
+    EXPECT_EQ(largestCarry(prepareForPlanning(graph, {})) <= 520 * 8, isLinear) << seed;
   }
 }
 

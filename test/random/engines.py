@@ -68,7 +68,8 @@ def has_avx2() -> bool:
 
 
 def difference(program: Program, actual: Arrays, expected: Arrays) -> str | None:
-    if [(a.shape, a.itemsize) for a in actual] != [(e.shape, e.itemsize) for e in expected]:
+    types = [(e.shape, e.dtype.itemsize) for e in jax.tree.leaves(program.lowered.out_info)]
+    if [(a.shape, a.itemsize) for a in actual] != types:
         return "the outputs have other types"
     for number, (got, wanted) in enumerate(zip(map(widened, actual), map(widened, expected), strict=True)):
         if wanted.dtype.kind in "biu":
@@ -76,7 +77,8 @@ def difference(program: Program, actual: Arrays, expected: Arrays) -> str | None
         elif program.is_gradient:
             wrong = ~(abs(got - wanted) <= GRADIENT_TOLERANCE * (1 + abs(wanted).max(initial=0)))
         else:
-            wrong = ~(abs(got - wanted) <= np.float64(program.tolerances[number]))
+            tolerance = np.float64(program.tolerances[number])
+            wrong = ~(abs(got - wanted) <= tolerance) & ~np.isinf(tolerance)
         if wrong.any():
             place = tuple(int(i) for i in np.argwhere(wrong)[0])
             return (
@@ -124,6 +126,9 @@ class Trial:
         done = self.snug("run", "--inputs", "inputs.npz", "-o", "outputs.npz", "--no-cache", "--json", *options)
         with np.load(self.folder / "outputs.npz") as outputs:
             return [outputs[f"out{i}"] for i in range(len(outputs))], json.loads(done.stdout)
+
+    def expected(self) -> Arrays:
+        return self.program.exact or self.run("--engine", "reference")[0]
 
     def report(self, *options: object) -> Any:
         return json.loads(self.snug("report", "--json", *options).stdout)
@@ -190,7 +195,7 @@ class Trial:
 
     def check_plans(self, count: int, *options: str) -> None:
         """Runs plans from all along the sweep, each under the largest budget that selects it."""
-        expected, _ = self.run("--engine", "reference")
+        expected = self.expected()
         sizes = [plan["temp_bytes"] for plan in self.report("--sweep", *options)["sweep"]]
         budgets = list(zip([sizes[0], *(size - 1 for size in sizes)], sizes, strict=False))
         for limit, size in budgets[:: -math.ceil(len(sizes) / count)]:
@@ -205,7 +210,7 @@ class Trial:
             if message := difference(self.program, actual, expected):
                 raise Finding(f"{engine}: {message}\n  {self.module.name} {' '.join(options)}")
 
-        expected, _ = self.run("--engine", "reference")
+        expected = self.expected()
         for engine in engines:
             if engine != "xla":
                 expect(engine, *self.run_snug(engine))

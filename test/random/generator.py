@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import bounded
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,6 +24,7 @@ EVERYDAY_STEPS = STEPS + 3 * steps_folds.STEPS
 MOST_STEPS, MOST_STREAMING_STEPS, MOST_EVERYDAY_STEPS = 16, 8, 3
 # No bound is tracked through differentiation, so gradients are f64, and this is relative to their largest element.
 GRADIENT_TOLERANCE = 1e-7
+BADLY_SCALED_SEEDS = range(2_000_000, 3_000_000)
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,11 @@ class Program:
     steps: int
     lowered: jax.stages.Lowered
     inputs: list[NDArray[Any]]
-    tolerances: list[float]
-    is_gradient: bool
+    tolerances: Sequence[float | NDArray[Any]]
+    """For each output, or each of its elements."""
+    is_gradient: bool = False
+    exact: list[NDArray[Any]] | None = None
+    """The outputs in f64, if those are the oracle and the interpreter is not."""
 
 
 def gradients(outputs: list[Value], pull_back: Any) -> list[jax.Array]:
@@ -51,8 +56,16 @@ def builder_for(seed: int, arguments: Sequence[jax.Array] | None = None) -> Buil
     return builder
 
 
+def badly_scaled(seed: int, steps: int | None) -> Program:
+    result, inputs, steps = bounded.draw(seed, steps)
+    lowered = jax.jit(lambda *arguments: result.compute(arguments), keep_unused=True).lower(*inputs)
+    return Program(seed, steps, lowered, inputs, [result.error], exact=[result.exact])
+
+
 def generate(seed: int, steps: int | None = None, only: Step | None = None) -> Program:
     """Fewer `steps` give the beginning of the same program. With `only`, every step is that one."""
+    if seed in BADLY_SCALED_SEEDS:
+        return badly_scaled(seed, steps)
     choices = random.Random(-seed - 1)
     survey = builder_for(seed)
     length = choices.randint(2, MOST_STREAMING_STEPS if survey.streaming else MOST_STEPS)

@@ -32,8 +32,8 @@ SMALL_SIZES = [0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 13, 15, 16, 17, 
 LARGE_SIZES = [96, 100, 127, 128, 129, 192, 251, 256, 257, 300, 384, 512, 521, 1000, 1024, 1031, 2049, 4096, 5003]
 # Long enough for a softmax to keep a running maximum.
 LONG_ROWS = [16_384, 17_000, 20_011]
-# From this seed on, programs are short and their arrays have 10^4 to 10^7 elements.
-FIRST_EVERYDAY_SEED = 1_000_000
+# These programs are short, and their arrays have 10^4 to 10^7 elements.
+EVERYDAY_SEEDS = range(1_000_000, 2_000_000)
 INPUT_BOUND = 4
 # Small enough that the product of two such is exact in bf16.
 TAME_BOUND = 11
@@ -156,7 +156,7 @@ class Builder:
                 long = self.choice([*LARGE_SIZES[-6:], *LONG_ROWS])
                 self.most_elements = max(self.most_elements, 10 * long)
                 self.sizes[:2] = long, self.between(2, 10)
-        self.everyday = seed >= FIRST_EVERYDAY_SEED
+        self.everyday = seed in EVERYDAY_SEEDS
         if self.everyday:
             self.streaming = False
             self.sizes = self.everyday_sizes()

@@ -64,7 +64,9 @@ Values lowerConstantLike(Instruction &op) {
 void addSpecialFunctionCalls(Rules &rules) {
   for (std::string platform : {"cpu", "cu", "hip"}) {
     rules[platform + "_lgamma_ffi"] = unary(lgamma, /*takesComplex=*/false);
-    rules[platform + "_digamma_ffi"] = unary(digamma, /*takesComplex=*/false);
+    // Unlike CHLO's, this one has the one-sided limits at zero.
+    rules[platform + "_digamma_ffi"] =
+        unary([](Term x) { return select(x == 0, -1 / x, digamma(x)); }, /*takesComplex=*/false);
   }
 }
 

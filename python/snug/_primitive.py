@@ -61,7 +61,7 @@ def _run(*arguments: Any, program: Program) -> list[Any]:
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program) -> tuple[list[Any], list[Any]]:
-    moving = tuple(not isinstance(t, ad.Zero) and t.dtype != jax.dtypes.float0 for t in tangents)
+    moving = tuple(not isinstance(t, ad.Zero) and jax.typeof(t).dtype != jax.dtypes.float0 for t in tangents)
     count = len(primals)
 
     def push_forward(*values: Any) -> list[Any]:

@@ -109,5 +109,7 @@ def _lower_inline(context: Any, *operands: Any, inlined: Callable[[], _Inlined])
 # JAX makes arguments of the constants that it can see, unasked. Those inside a lowering rule stay in the module.
 _inline_p = core.Primitive("snug_inline")
 _inline_p.multiple_results = True
-_inline_p.def_effectful_abstract_eval(lambda *_, inlined: (inlined().program.jaxpr.out_avals, inlined().program.effects))
+_inline_p.def_effectful_abstract_eval(
+    lambda *_, inlined: (inlined().program.jaxpr.out_avals, inlined().program.effects)
+)
 mlir.register_lowering(_inline_p, _lower_inline, cacheable=False)

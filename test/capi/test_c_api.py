@@ -50,6 +50,14 @@ def test_an_awkward_name_stays_text_in_the_header(snug: Snug) -> None:
     output("cc", "-std=c99", *STRICT, "-fsyntax-only", write(Path("main.c"), '#include "1 odd.h"\n'))
 
 
+def test_names_in_other_scripts_get_symbols_of_their_own(snug: Snug) -> None:
+    for name in "模型", "損失":
+        snug("compile", write(Path("m.hlo"), axpy()), "-o", f"{name}.o")
+    source = '#include "模型.h"\n#include "損失.h"\nint main(void) { return 0; }\n'
+    output("cc", *STRICT, write(Path("main.c"), source), "模型.o", "損失.o", "-pthread")
+    assert output("nm", "a.out").count("_run\n") == 2
+
+
 def test_two_modules_link_into_one_program_and_are_reentrant(snug: Snug) -> None:
     snug("compile", write(Path("p.hlo"), PAIRWISE.read_text().replace("16384", "4096")), "-o", "pairwise.o")
     snug("compile", write(Path("t.hlo"), axpy("f32[4096]")), "-o", "twice.o")

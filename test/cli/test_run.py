@@ -1,5 +1,6 @@
 """`snug run`: engines, .npz files and libraries."""
 
+import fcntl
 import json
 import platform
 import subprocess
@@ -153,3 +154,33 @@ def test_a_library_cannot_be_replanned(snug: Snug) -> None:
     snug("compile", "m.hlo")
     assert "pass the flag to `snug compile`" in snug("run", "m.so", "--random", 0, "--donate", 0, expect=2).stderr
     assert "over the budget" in snug("run", "m.so", "--random", 0, "--memory-limit", 10, expect=3).stderr
+
+
+def test_inputs_saved_in_numpys_default_width_are_narrowed(snug: Snug) -> None:
+    np.savez("in.npz", arg0=X.astype(">f8"), arg1=X.astype(float))
+    assert "narrowing 2 inputs" in snug("run", "m.hlo", "--inputs", "in.npz", "-o", "out.npz").stderr
+    np.testing.assert_array_equal(np.load("out.npz")["out0"], 3 * X)
+    np.savez("in.npz", arg0=X.astype(float) * 1e300, arg1=X.astype(float))
+    assert "arg0 holds 1e+300" in snug("run", "m.hlo", "--inputs", "in.npz", expect=2).stderr
+
+
+def test_what_a_killed_writer_left_goes_but_a_living_writers_file_stays(snug: Snug) -> None:
+    Path(".snug-11-ab").touch()
+    Path(".snug-notes").touch()
+    with open(".snug-12-cd", "w") as living:
+        fcntl.flock(living, fcntl.LOCK_EX)
+        run(snug, "m.hlo", "--random", 0)
+    assert sorted(path.name for path in Path().glob(".snug-*")) == [".snug-12-cd", ".snug-notes"]
+
+
+def test_a_total_that_would_wrap_is_refused(snug: Snug) -> None:
+    parameters = "".join(f"  x{i} = u8[{2**50}] parameter({i})\n" for i in range(2**14))
+    text = f"HloModule m\nENTRY main {{\n{parameters}  ROOT zero = f32[] constant(0)\n}}\n"
+    assert "limit of 2^58" in snug("report", "-", "--memory-limit", "1GiB", input=text, expect=2).stderr
+
+
+@pytest.mark.parametrize("body", ["CALL", '"stablehlo.case"(%i) ({CALL stablehlo.return}) : (tensor<i32>) -> ()'])
+def test_a_side_effect_that_no_result_needs_is_refused(snug: Snug, body: str) -> None:
+    call = "stablehlo.custom_call @tell(%i) {has_side_effect = true} : (tensor<i32>) -> ()\n"
+    text = f"func.func @main(%i: tensor<i32>) {{\n{body.replace('CALL', call)}\nreturn\n}}"
+    assert "tell" in snug("compile", "-", "-o", "m.so", input=text, expect=4).stderr

@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from jax.extend.backend import get_backend
-from jaxlib import _hlo, _jax
+from jaxlib import _jax, xla_client
 
 jax.config.update("jax_enable_x64", True)
 TOLERANCES = {"float16": 4e-3, "float32": 1e-4, "complex64": 1e-4, "float64": 1e-9, "complex128": 1e-9}
@@ -19,7 +19,8 @@ def normal(*shape, dtype=np.float32, seed=0):
 def run_on_xla(text, arguments):
     backend = get_backend("cpu")
     if text.startswith("HloModule"):
-        text = _jax.mlir.hlo_to_stablehlo(_hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
+        hlo = _jax if hasattr(_jax, "hlo_module_from_text") else xla_client.hlo
+        text = _jax.mlir.hlo_to_stablehlo(hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
     executable = backend.compile_and_load(text, backend.devices()[:1])
     return [np.asarray(result) for result in executable.execute([jax.device_put(x) for x in arguments])]
 

@@ -54,7 +54,8 @@ def control(x, i):
 def bits(x, i):
     narrow = lax.bitcast_convert_type(x, np.uint8)
     total = lax.bitcast_convert_type(narrow[:, :2, :2], np.int16)
-    return narrow, total, lax.reduce_precision(x, 3, 2), i // (i - 2), i % (i - 2), i << 31, lax.mulhi(i << 28, -i)
+    high = lax.mulhi(i << 28, -i) if hasattr(lax, "mulhi") else None
+    return narrow, total, lax.reduce_precision(x, 3, 2), i // (i - 2), i % (i - 2), i << 31, high
 
 
 MATRIX, INDICES = normal(4, 5), np.int32([1, 3, 2, 9])
@@ -78,6 +79,7 @@ def test_matches_xla(runner, function, arguments):
 def test_large_constants_of_each_type(runner):
     """MLIR prints these in hexadecimal."""
     constants = [(normal(11, 13) > 0), *(normal(11, 13, dtype=t) for t in (np.int8, np.float16, np.complex64))]
+    constants[-1] = constants[-1][:, :10]  # Newer JAX passes a larger one as an argument.
     text = jax.jit(lambda: [jnp.flip(x) for x in constants]).lower().as_text()
     assert text.count('dense<"0x') == len(constants)
     runner.check(text, [], [np.flip(x) for x in constants])
@@ -161,7 +163,7 @@ def test_scan(runner):
     }"""
     arguments = [normal(3, 4), normal(3)]
     for text in (hlo, mlir):
-        runner.check(text, arguments, run_on_xla(text, arguments))
+        runner.check(text, arguments, run_on_xla(mlir, arguments))
 
 
 def test_ragged_dot(runner):
@@ -171,3 +173,30 @@ def test_ragged_dot(runner):
 
     text, _ = runner.check_function(function, normal(9, 4), normal(3, 4, 5), np.int32([2, 0, 6]), platform="tpu")
     assert "ragged_dot" in text
+
+
+def test_an_element_of_a_tuple_as_an_operand(runner):
+    text = """HloModule m
+ENTRY main {
+  x = f32[3] parameter(0)
+  y = f32[3] negate(x)
+  inner = (f32[3], f32[3]) tuple(x, y)
+  outer = ((f32[3], f32[3]), f32[3]) tuple(inner, x)
+  ROOT z = f32[3] subtract(%inner#1, %outer#1)
+}"""
+    runner.check(text, [normal(3)], [-2 * normal(3)])
+
+
+def test_fma_and_powers_of_two(runner):
+    text = """func.func @main(%x: tensor<3xf32>, %n: tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>, tensor<3xf32>) {
+  %square = stablehlo.multiply %x, %x : tensor<3xf32>
+  %less = stablehlo.negate %square : tensor<3xf32>
+  %error = stablehlo.fma %x, %x, %less : tensor<3xf32>
+  %power = stablehlo.exp2 %n : tensor<3xf32>
+  %back = stablehlo.log2 %power : tensor<3xf32>
+  return %error, %power, %back : tensor<3xf32>, tensor<3xf32>, tensor<3xf32>
+}"""
+    x, n = normal(3), np.float32([-120, 13, 127])
+    for engine in "reference", "compiled":
+        expected = [x.astype(float) ** 2 - x * x, 2**n, n]
+        np.testing.assert_array_equal(runner.run(text, [x, n], engine), expected)

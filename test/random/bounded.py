@@ -16,7 +16,9 @@ from jax import lax
 from numpy.typing import NDArray
 
 Numbers = NDArray[np.float64]
-SUM_ROUNDINGS, FUNCTION_ROUNDINGS = 16, 4
+# Nearly equal terms round the same way all through a block.
+SUM_ROUNDINGS = 64
+FUNCTION_ROUNDINGS = 4
 SIDES = [2, 3, 8, 16, 31, 64, 100, 257, 512, 1000, 2048, 5003, 20_000, 100_000]
 SINGLE = jnp.finfo(np.float32)
 

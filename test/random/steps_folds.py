@@ -197,6 +197,8 @@ def fourier(b: Builder) -> Value:
     axes = list(range(-b.between(1, min(3, len(x.shape))), 0))
     require(x.array.size and x.shape[-1] > 1)
     points = math.prod(x.shape[axes[0] :])
+    # A GPU sums a large prime factor term by term, which takes the emulator minutes.
+    require(not b.everyday or math.factorial(100) % points == 0)
     if x.dtype in COMPLEXES:
         array = b.choice([jnp.fft.fftn, jnp.fft.ifftn, jnp.fft.irfftn])(x.array, axes=axes)
     else:
@@ -209,7 +211,8 @@ def linear_solve(b: Builder) -> Value:
     x = tame(summable(b, "fc", rank=2))
     left = b.chance(0.5)
     size = x.shape[-2 if left else -1]
-    require(x.array.size and size <= 130)
+    # Each right-hand side takes a warp, and so the emulator's time.
+    require(x.array.size and size <= 130 and x.array.size <= 150_000 * size)
     entries = tame(b.like((*x.shape[:-2], size, size), x.dtype, exact=True))
     if x.kind == "f" and b.chance(0.3):
         halves = entries.array / (4 * size * entries.bound)

@@ -9,7 +9,8 @@ import pytest
 import steps_idioms as idioms
 from agrees import HAS_EMULATOR, fault
 from engines import Trial, difference
-from generator import builder_for, generate
+from generator import BADLY_SCALED_SEEDS, builder_for, generate
+from values import EVERYDAY_SEEDS
 
 FOUND = sorted((Path(__file__).parent / "found").iterdir())
 DIFFERENTIABLE = [
@@ -19,9 +20,11 @@ DIFFERENTIABLE = [
 IDIOMS = [(step, False) for step in dict.fromkeys(idioms.STEPS)] + [(step, True) for step in DIFFERENTIABLE]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), *EVERYDAY_SEEDS[:9], *BADLY_SCALED_SEEDS[:12]])
 def test_a_random_program(seed: int, tmp_path: Path) -> None:
-    other = ["planned", "gpu" if HAS_EMULATOR else "planned", "xla"][seed % 3]
+    others = ["planned", "gpu" if HAS_EMULATOR else "planned", "xla"]
+    # XLA's own rewrites do not keep the bounds of badly scaled programs.
+    other = others[seed % (2 if seed in BADLY_SCALED_SEEDS else 3)]
     Trial(generate(seed), tmp_path).check(["cpu", other])
 
 

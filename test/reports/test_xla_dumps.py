@@ -1,5 +1,6 @@
 """Reading XLA's buffer assignments and dump folders."""
 
+import json
 import os
 import subprocess
 import sys
@@ -94,3 +95,20 @@ print(*(getattr(sizes, part + "_size_in_bytes") for part in ("argument", "output
     assert (stack["shape"], stack["source"]["line"], stack["at_peak"]) == ("f32[50,512,64]", 4, True)
     assert stack["reason"].startswith("carried by a loop")
     assert 0.9 * report["temp_bytes"] < report["live_bytes"] <= report["temp_bytes"]
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_an_assignment_that_is_cut_short_never_reads_as_a_smaller_one(snug: Snug, tmp_path: Path, style: str) -> None:
+    text = write_dump(tmp_path, 64, style).read_text()
+    whole = snug.json("report", "-", input=text)["total_bytes"]
+    for end in {*range(20, len(text), 13), *(at + 1 for at, letter in enumerate(text) if letter == "\n")}:
+        done = subprocess.run([snug.path, "report", "-", "--json"], input=text[:end], capture_output=True, text=True)
+        assert done.returncode == 2 or json.loads(done.stdout)["total_bytes"] == whole, text[:end]
+
+
+def test_a_module_that_does_not_parse_is_named_as_the_reason(snug: Snug, tmp_path: Path) -> None:
+    write_dump(tmp_path, 64)
+    (module,) = tmp_path.glob("*before_optimizations.txt")
+    module.write_text(module.read_text().replace("broadcast(%x)", "broadcast(%x"))
+    assert module.name in snug.json("report", tmp_path)["snug_error"]
+    assert "what snug would need is unknown" in snug("report", tmp_path).stdout

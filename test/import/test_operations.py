@@ -162,8 +162,9 @@ def test_scan(runner):
       return %0#0, %0#1 : tensor<3x4xf32>, tensor<3xf32>
     }"""
     arguments = [normal(3, 4), normal(3)]
+    last, products = lax.scan(lambda c, x: (x - c, x * c), arguments[1], arguments[0].T, reverse=True)
     for text in (hlo, mlir):
-        runner.check(text, arguments, run_on_xla(mlir, arguments))
+        runner.check(text, arguments, [np.asarray(products).T, np.asarray(last)])
 
 
 def test_ragged_dot(runner):

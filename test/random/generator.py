@@ -20,7 +20,7 @@ from values import Builder, Step, Value
 
 STEPS = steps_elementwise.STEPS + steps_movement.STEPS + steps_folds.STEPS + steps_control.STEPS
 STREAMING_STEPS = STEPS + 8 * steps_idioms.STEPS + 10 * [steps_elementwise.outer] + 4 * steps_control.STEPS
-EVERYDAY_STEPS = STEPS + 3 * steps_folds.STEPS
+EVERYDAY_STEPS = STEPS + 3 * steps_folds.STEPS + 20 * [steps_folds.matrix_product]
 MOST_STEPS, MOST_STREAMING_STEPS, MOST_EVERYDAY_STEPS = 16, 8, 3
 # No bound is tracked through differentiation, so gradients are f64, and this is relative to their largest element.
 GRADIENT_TOLERANCE = 1e-7

@@ -120,6 +120,18 @@ def dot(b: Builder) -> Value:
     return contracted(array, x, y, math.prod(x.shape[axis] for axis in left[0]))
 
 
+def matrix_product(b: Builder) -> Value:
+    """With all three sides long, in any float type and either layout."""
+    rows, columns, depth = (b.choice([16, 40, 64, 100, 128, 257, 512, 1000]) for _ in range(3))
+    require(rows * columns * depth <= WORK_PER_ELEMENT * b.most_elements)
+    dtype, left, right = b.dtype("f"), b.between(0, 1), b.between(0, 1)
+    x = tame(b.like((rows, depth) if left else (depth, rows), dtype))
+    y = tame(b.like((columns, depth) if right else (depth, columns), dtype))
+    wide = F32 if dtype.itemsize == 2 else dtype
+    array = lax.dot_general(x.array, y.array, (([left], [right]), ([], [])), preferred_element_type=wide)
+    return contracted(array, x, y, depth)
+
+
 def one_hot_product(b: Builder) -> Value:
     x = summable(b, "f", rank=2)
     rows, columns = x.shape[-1], b.choice(b.sizes)

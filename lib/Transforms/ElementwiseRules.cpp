@@ -159,6 +159,20 @@ Value simplifyIntegers(Simplifier &s, const Node &node, Value x, Value y) {
   return {};
 }
 
+/// Whether every element is +0, greater or a NaN, as in a sum of squares. Looks `depth` operations back.
+bool hasNoSign(Simplifier &s, Value x, int depth = 6) {
+  const Node &node = s[x];
+  if (std::optional<Tensor> scalar = s.splatOf(x))
+    return !std::signbit(scalar->numberAt(0));
+  bool isSquare = node.is(Mul) || (node.op == Op::Dot && node.as<DotAttrs>().lhs == node.as<DotAttrs>().rhs);
+  if (node.is(Abs) || node.is(Exp) || (isSquare && node.operands[0] == node.operands[1]))
+    return true;
+  bool keepsSigns = node.is(Add) || node.is(Mul) || node.op == Op::Broadcast || node.op == Op::Reshape ||
+                    (node.op == Op::Reduce && simpleCombiner(*node.regions[0]) == Add);
+  return keepsSigns && depth > 0 &&
+         llvm::all_of(node.operands, [&](Value operand) { return hasNoSign(s, operand, depth - 1); });
+}
+
 /// Small whole and half powers, from products and roots.
 Value expandPower(Simplifier &s, Value x, double exponent) {
   constexpr double kLargestExponent = 4;
@@ -169,7 +183,8 @@ Value expandPower(Simplifier &s, Value x, double exponent) {
   if (!isWhole) {
     // Unlike a root, a power takes minus infinity and minus zero as it does their magnitudes.
     auto is = [&](double number) { return s.apply(Eq, {x, s.scalar(s.shapeOf(x).type, number)}); };
-    x = s.apply(Select, {s.apply(Or, {is(-INFINITY), is(0)}), s.apply(Abs, {x}), x});
+    if (!hasNoSign(s, x))
+      x = s.apply(Select, {s.apply(Or, {is(-INFINITY), is(0)}), s.apply(Abs, {x}), x});
     result = s.apply(exponent < 0 ? Rsqrt : Sqrt, {x});
   }
   Value base = exponent > 0 ? x : isWhole ? s.apply(Div, {one, x}) : s.apply(Mul, {result, result});

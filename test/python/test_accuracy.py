@@ -106,6 +106,15 @@ def test_a_product_is_rounded_before_it_is_subtracted() -> None:
     np.testing.assert_array_equal(snug.jit(rounding_error)(a, b), exact)
 
 
+@pytest.mark.parametrize("base", [lambda x: x, lambda x: x * x, lambda x: abs(x) * x, lambda x: x * x * -2])
+@pytest.mark.parametrize("exponent", [0.5, -0.5, -1.5])
+def test_half_powers_at_the_edges(base: Any, exponent: float) -> None:
+    x = np.float32([-np.inf, -2, -0.0, 0, 3, np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        expected = np.power(base(x), np.full_like(x, exponent))
+    np.testing.assert_allclose(snug.jit(lambda x: base(x) ** exponent)(x), expected, rtol=1e-6)
+
+
 def test_qr_iteration_keeps_small_singular_values() -> None:
     values = 10.0 ** -np.arange(0, 20, 0.5)
     graded = (np.diag(values) + np.diag(values[1:], 1)).astype(np.float32)

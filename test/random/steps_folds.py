@@ -209,12 +209,12 @@ def fourier(b: Builder) -> Value:
     axes = list(range(-b.between(1, min(3, len(x.shape))), 0))
     require(x.array.size and x.shape[-1] > 1)
     points = math.prod(x.shape[axes[0] :])
-    # A GPU sums a large prime factor term by term, which takes the emulator minutes.
-    require(not b.everyday or math.factorial(100) % points == 0)
     if x.dtype in COMPLEXES:
         array = b.choice([jnp.fft.fftn, jnp.fft.ifftn, jnp.fft.irfftn])(x.array, axes=axes)
     else:
         array = jnp.fft.rfftn(x.array, axes=axes)
+    # A GPU sums a large prime factor term by term, which takes the emulator minutes.
+    require(not b.everyday or math.factorial(30) % max(points, math.prod(array.shape[axes[0] :])) == 0)
     # Random signs make the error of a transform grow as the root of its length.
     return computed(array, 2 * x.bound * points, 2 * x.error * points, 8, whole=False)
 

@@ -28,7 +28,7 @@ _TOKEN_OWNER = linear_util.wrap_init(lambda: None, debug_info=jax.make_jaxpr(lam
 
 
 def trace_context() -> object:
-    """Differs whenever JAX would trace a function again: JAX's cache knows its settings, named axes and user contexts."""
+    """Differs whenever JAX would trace again: its cache knows the settings, named axes and user contexts."""
     with _token_lock:
         return _new_token(_TOKEN_OWNER)
 

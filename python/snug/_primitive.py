@@ -113,8 +113,12 @@ def _checkify(*values: Any, program: Program) -> tuple[Any, list[Any]]:
     earlier, checks = values[first - 2 : first]
     checked = checkify.checkify(lambda *arguments: program(*arguments), checks)
     error, outputs = _call_derived(program, ("checkify", checks), checked, values[first:])
-    joined = checkify.checkify(lambda: [checkify.check_error(each) for each in (earlier, error)], checks)
-    return joined()[0], outputs
+
+    def check_both() -> None:
+        checkify.check_error(earlier)
+        checkify.check_error(error)
+
+    return checkify.checkify(check_both, checks)()[0], outputs
 
 
 def _lower(context: Any, *operands: Any, program: Program) -> Any:

@@ -6,11 +6,12 @@ target_include_directories(SnugOptions SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${M
 target_compile_options(SnugOptions INTERFACE -Wall -Wno-deprecated-declarations -ffp-contract=off)
 target_link_libraries(SnugOptions INTERFACE fmt::fmt LLVM Threads::Threads)
 
-# snug_add_library(Graph DEPENDS SnugSupport) makes SnugGraph from the sources in the current folder.
+# snug_add_library(Graph DEPENDS SnugSupport) makes SnugGraph from the sources in and under the current folder.
 function(snug_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "DEPENDS")
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(Snug${name} STATIC ${sources})
+  target_include_directories(Snug${name} PRIVATE .)
   target_link_libraries(Snug${name} PUBLIC SnugOptions ${ARG_DEPENDS})
   if(name IN_LIST SNUG_COVERED_LIBRARIES)
     # Counters are mapped to their file, since snug ends without running exit handlers.

@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "snug/Fusion/Planner.h"
-#include "snug/Reduce/Repro.h"
+#include "snug/Planner/Planner.h"
+#include "snug/Repro/Repro.h"
 #include "snug/Support/Error.h"
 
 namespace snug {

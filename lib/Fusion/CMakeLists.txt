@@ -1,1 +1,1 @@
-snug_add_library(Fusion DEPENDS SnugMemory SnugTransforms)
+snug_add_library(Fusion DEPENDS SnugMemory)

@@ -1,9 +1,9 @@
 //===- Explicit.cpp - Puts a graph in the form that planning expects ------===//
 
-#include "Explicit.h"
+#include "snug/Fusion/Explicit.h"
 
-#include "ElementEmitter.h"
-#include "Traits.h"
+#include "snug/Fusion/ElementEmitter.h"
+#include "snug/Fusion/Traits.h"
 #include "snug/Graph/Builder.h"
 #include "snug/Support/Hash.h"
 

@@ -1,6 +1,6 @@
 //===- GroupCost.cpp - What one kernel is expected to cost ----------------===//
 
-#include "GroupCost.h"
+#include "snug/Fusion/GroupCost.h"
 
 #include <llvm/ADT/STLExtras.h>
 

@@ -1,6 +1,6 @@
 //===- Grouping.cpp - Decides what is stored, and which nodes share a kernel -===//
 
-#include "Grouping.h"
+#include "snug/Fusion/Grouping.h"
 
 #include "Use.h"
 #include "snug/Support/Hash.h"

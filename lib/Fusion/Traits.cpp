@@ -1,6 +1,6 @@
 //===- Traits.cpp - How each node can take part in a kernel ---------------===//
 
-#include "Traits.h"
+#include "snug/Fusion/Traits.h"
 
 #include "snug/Kernel/Expr.h"
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "Traits.h"
+#include "snug/Fusion/Traits.h"
 
 namespace snug {
 

@@ -2,9 +2,9 @@
 
 #include "snug/Import/Import.h"
 
-#include "Input.h"
-#include "Lowering.h"
+#include "Lowering/Lowering.h"
 #include "Parse.h"
+#include "Text/Input.h"
 
 #include "snug/Dialect/Dialect.h"
 #include "snug/Import/Export.h"

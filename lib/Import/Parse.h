@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "Text.h"
+#include "Text/Text.h"
 
 namespace mlir {
 class Block;

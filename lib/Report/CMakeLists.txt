@@ -1,4 +1,4 @@
-snug_add_library(Report DEPENDS SnugFusion)
+snug_add_library(Report DEPENDS SnugPlanner)
 
 # The HTML report carries its style and script inside it.
 foreach(extension css js)

@@ -2,7 +2,7 @@
 
 #include "snug/Transforms/Pipeline.h"
 
-#include "FirstNan.h"
+#include "Expand/FirstNan.h"
 #include "Rewriting.h"
 #include "snug/Transforms/Checkpoint.h"
 #include "snug/Transforms/Passes.h"

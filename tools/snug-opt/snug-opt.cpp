@@ -1,10 +1,10 @@
 //===- snug-opt.cpp - Runs single passes, for lit tests -------------------===//
 
-#include "snug/Fusion/Planner.h"
 #include "snug/Import/Export.h"
 #include "snug/Import/Import.h"
 #include "snug/Interpreter/Compare.h"
 #include "snug/Interpreter/Interpreter.h"
+#include "snug/Planner/Planner.h"
 #include "snug/Support/Error.h"
 #include "snug/Support/Size.h"
 #include "snug/Transforms/Passes.h"

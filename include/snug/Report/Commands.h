@@ -7,7 +7,7 @@
 
 #pragma once
 
-#include "snug/Fusion/Planner.h"
+#include "snug/Planner/Planner.h"
 #include "snug/Report/Report.h"
 #include "snug/Support/Error.h"
 

@@ -1,8 +1,8 @@
 //===- PlanTest.cpp - Budgets, and the checker that every plan passes -----===//
 
-#include "snug/Fusion/Planner.h"
 #include "snug/Graph/Builder.h"
 #include "snug/Memory/Bufferize.h"
+#include "snug/Planner/Planner.h"
 
 #include <gtest/gtest.h>
 

@@ -3,9 +3,9 @@
 #include "Dice.h"
 #include "RandomGraph.h"
 #include "snug/Codegen/Codegen.h"
-#include "snug/Fusion/Planner.h"
 #include "snug/Interpreter/Compare.h"
 #include "snug/Interpreter/Interpreter.h"
+#include "snug/Planner/Planner.h"
 #include "snug/Runtime/CallMemory.h"
 #include "snug/Runtime/Library.h"
 

@@ -1,0 +1,26 @@
+//===- GroupCost.h - What one kernel is expected to cost ------------------===//
+
+#pragma once
+
+#include "snug/Fusion/Grouping.h"
+
+namespace snug {
+
+struct GroupCost {
+  /// On one thread.
+  double seconds = 0;
+  double flops = 0, bytesMoved = 0;
+  /// How many GPU threads it can keep busy.
+  double points = 1;
+  /// Of a contraction, for each thread. The real figure is known only once the kernel is formed.
+  int64_t workspace = 0;
+};
+
+/// The bytes that compete with a value for the cache.
+using CachePressure = llvm::function_ref<int64_t(Value)>;
+
+/// For any group but control flow. With no `pressure`, each array has the cache to itself.
+GroupCost costOfGroup(const Graph &graph, const GraphTraits &traits, const Group &group, const Machine &machine,
+                      CachePressure pressure = {});
+
+} // namespace snug

@@ -1,0 +1,35 @@
+//===- Schedule.cpp - Lists a graph's kernels and control flow in order ---===//
+
+#include "snug/Fusion/GroupCost.h"
+#include "snug/Fusion/KernelFormation.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace snug {
+
+Schedule scheduleGraph(const Graph &graph, RegionContext context, bool gpu) {
+  Machine machine{gpu, context.threads};
+  GraphTraits traits(graph);
+  Grouping grouping = groupNodes(graph, traits, machine);
+  Schedule schedule;
+  for (auto [number, group] : llvm::enumerate(grouping.groups)) {
+    if (isControlFlow(graph[group.root])) {
+      Operation &operation = schedule.operations.emplace_back(Operation{.node = group.root});
+      for (Value operand : graph[group.root].operands)
+        operation.values.push_back(traits.storageOf(operand));
+      continue;
+    }
+    Operation &operation = schedule.operations.emplace_back(
+        traits[group.root].role == Role::Whole ? formLibraryKernel(graph, traits, group.root)
+                                               : formLoopKernel(graph, traits, grouping, int(number), context));
+    GroupCost cost = costOfGroup(graph, traits, group, machine);
+    operation.kernel->threads = machine.threadsFor(cost.seconds);
+    operation.flops = cost.flops;
+    operation.bytesMoved = cost.bytesMoved;
+  }
+  for (Value result : graph.results)
+    schedule.results.push_back(traits.storageOf(result));
+  return schedule;
+}
+
+} // namespace snug

@@ -1,0 +1,234 @@
+//===- FactorizationCalls.cpp - The LAPACK and cuSOLVER calls that JAX emits ===//
+//
+// Each routine has three spellings. Typed calls (`_ffi`) have named options.
+// Older LAPACK calls pass options and sizes as leading scalar operands, and
+// older cuSOLVER calls pack them in a string of 32-bit words. The older ones
+// return scratch arrays after their results.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Lowering/Rules.h"
+#include "Math/Term.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace snug::import {
+namespace {
+
+using Routine = LapackAttrs::Routine;
+
+/// A call's array operands and options, in any spelling.
+class Call {
+public:
+  explicit Call(Instruction &op) : op(op), builder(op.builder) {
+    arrays = ArrayRef(op.operands).drop_while([&](Value operand) { return builder.shapeOf(operand).rank() == 0; });
+    op.require(!arrays.empty(), "has too few operands");
+    a = builder.shapeOf(arrays.front());
+    op.require(a.rank() >= 2 && a.type >= DType::F32, "takes matrices of f32, f64, c64 or c128, not {}", a);
+    rows = a.dims.end()[-2];
+    columns = a.dims.back();
+  }
+
+  bool targets(StringRef part) const { return op.text("call_target_name").contains(part); }
+  size_t scalarCount() const { return op.operands.size() - arrays.size(); }
+
+  Value secondArray() const {
+    op.require(arrays.size() == 2, "takes two arrays");
+    return arrays[1];
+  }
+
+  int64_t scalarOption(size_t index) const {
+    const Node &node = builder[op.operand(index)];
+    op.require(index < scalarCount() && node.op == Op::Constant && isInteger(node.shape().type),
+               "operand {} must be a constant integer", index);
+    return node.as<Tensor>().integerAt(0);
+  }
+
+  bool readsLower() const {
+    if (op.has("uplo") || op.has("lower"))
+      return op.flag("lower", op.integer("uplo", 0) == 'L');
+    if (scalarCount())
+      return scalarOption(0);
+    StringRef words = op.text("backend_config");
+    op.require(words.size() >= 8, "does not say which triangle it reads");
+    return words[4] == 0;
+  }
+
+  /// The batch dimensions, then these.
+  Shape batched(DType type, ArrayRef<int64_t> extents = {}) const {
+    return {type, joined(ArrayRef(a.dims).drop_back(2), extents)};
+  }
+
+  /// Transposes matrices to LAPACK's order and back. The first operand is always `a`.
+  Values run(Routine routine, char mode, SmallVector<Shape, 4> shapes, ArrayRef<Value> more = {}) const {
+    op.require(rows * columns <= INT32_MAX, "{} is too large for LAPACK's 32-bit indices", a);
+    Values operands{transposeMatrices(builder, arrays.front())};
+    llvm::append_range(operands, more);
+    for (Shape &shape : shapes)
+      if (shape.rank() == a.rank())
+        std::swap(shape.dims.end()[-2], shape.dims.back());
+    Values results = builder.add(Op::Lapack, operands, shapes, LapackAttrs{routine, a.type, mode, a.rank() - 2});
+    for (Value &result : results)
+      if (builder.shapeOf(result).rank() == a.rank())
+        result = transposeMatrices(builder, result);
+    return results;
+  }
+
+  Instruction &op;
+  Builder &builder;
+  ArrayRef<Value> arrays;
+  Shape a;
+  int64_t rows = 0, columns = 0;
+};
+
+/// JAX masks the triangle that LAPACK leaves alone, and only compares the status with 0.
+Values lowerPotrf(const Call &call) {
+  Value factor = cholesky(call.op, call.arrays.front(), call.readsLower());
+  if (call.rows == 0)
+    return {factor};
+  Value corner = factor;
+  for (int dim : {call.a.rank() - 2, call.a.rank() - 1})
+    corner = call.builder.sliceDim(corner, dim, call.rows - 1, call.rows);
+  Term last(call.builder, call.builder.reshape(corner, call.batched(DType::S32).dims));
+  return {factor, (~(last.as(realType(last.type())) > 0)).as(DType::S32)};
+}
+
+Values lowerTrsm(const Call &call) {
+  Instruction &op = call.op;
+  bool isTyped = op.has("side");
+  auto option = [&](size_t index, StringRef name, char yes) {
+    return isTyped ? op.integer(name) == yes : call.scalarOption(index) != 0;
+  };
+  TriangularSolveAttrs attrs{option(0, "side", 'L'), option(1, "uplo", 'L'), false, option(3, "diag", 'U')};
+  char transpose = isTyped ? char(op.integer("trans_x")) : "NTC?"[std::min<uint64_t>(call.scalarOption(2), 3)];
+  op.require(call.arrays.size() >= 2, "takes two arrays");
+  Term x(op.builder, triangularSolve(op, call.arrays[0], call.arrays[1], attrs, transpose));
+  // A factor comes just before the arrays, or after them, or not at all.
+  if (op.operands.size() == 2)
+    return {x};
+  Value alpha = call.scalarCount() ? op.operand(call.scalarCount() - 1) : op.operands.back();
+  op.require(op.builder.shapeOf(alpha) == Shape{x.type(), {}}, "cannot scale by {}", op.builder.shapeOf(alpha));
+  return {x * Term(op.builder, alpha)};
+}
+
+Values lowerGetrf(const Call &call) {
+  return call.run(Routine::Getrf, 0,
+                  {call.a, call.batched(DType::S32, std::min(call.rows, call.columns)), call.batched(DType::S32)});
+}
+
+Values lowerGeqrf(const Call &call) {
+  return call.run(Routine::Geqrf, 0, {call.a, call.batched(call.a.type, std::min(call.rows, call.columns))});
+}
+
+Values lowerOrgqr(const Call &call) {
+  Shape tau = call.builder.shapeOf(call.secondArray());
+  call.op.require(tau.rank() > 0 && tau == call.batched(call.a.type, tau.dims.back()) &&
+                      tau.dims.back() <= call.columns && call.columns <= call.rows,
+                  "cannot form {} from reflectors of {}", call.a, tau);
+  if (tau.dims.back() == 0) {
+    auto counter = [&](int dim) { return Term(call.builder, call.builder.iota({DType::S32, call.a.dims}, dim)); };
+    return {(counter(call.a.rank() - 2) == counter(call.a.rank() - 1)).as(call.a.type)};
+  }
+  return call.run(Routine::Orgqr, 0, {call.a}, {call.secondArray()});
+}
+
+Values lowerSyevd(const Call &call) {
+  call.op.require(call.rows == call.columns, "takes square matrices, not {}", call.a);
+  return call.run(Routine::Syevd, call.readsLower() ? 'L' : 'U',
+                  {call.a, call.batched(realType(call.a.type), call.rows), call.batched(DType::S32)});
+}
+
+Values lowerSvd(const Call &call) {
+  Instruction &op = call.op;
+  int64_t least = std::min(call.rows, call.columns);
+  Shape values = call.batched(realType(call.a.type), least), status = call.batched(DType::S32);
+  // QR iteration stands in for cuSOLVER's Jacobi method too, which is also chosen for its accuracy.
+  Routine routine = call.targets("gesvd") && !call.targets("gesvdp") ? Routine::Gesvd : Routine::Gesdd;
+  bool wantsVectors = call.scalarCount() ? call.scalarOption(1) != 0
+                                         : op.flag("compute_uv", op.integer("mode", 0) != 'N') &&
+                                               op.resultShape(2).rank() == call.a.rank();
+  if (!wantsVectors) {
+    Values found = call.run(routine, 'N', {values, status});
+    return {call.arrays.front(), found[0], op.builder.splat(op.resultShape(2), 0),
+            op.builder.splat(op.resultShape(3), 0), found[1]};
+  }
+  auto isSquare = [&](size_t result) {
+    Shape shape = op.resultShape(result);
+    return shape.rank() >= 2 && shape.dims.back() == shape.dims.end()[-2];
+  };
+  bool isFull = isSquare(2) && isSquare(3);
+  Values found = call.run(routine, isFull ? 'A' : 'S',
+                          {values, call.batched(call.a.type, {call.rows, isFull ? call.rows : least}),
+                           call.batched(call.a.type, {isFull ? call.columns : least, call.columns}), status});
+  // cuSOLVER's iterative routines give V itself, and its plain one factors the transpose of a wide matrix.
+  if (call.targets("gesvdj") || call.targets("gesvdp"))
+    found[2] = conjugate(op.builder, transposeMatrices(op.builder, found[2]));
+  else if (call.targets("solver_gesvd") && call.rows < call.columns)
+    std::swap(found[1], found[2]);
+  found.insert(found.begin(), call.arrays.front());
+  return found;
+}
+
+/// Follows every position back through the row swaps, all at once. As on a GPU, a pivot out of range does nothing.
+Values lowerPivotsToPermutation(Instruction &op) {
+  op.expectOperands(1);
+  Shape pivots = op.shape(0), result = op.resultShape();
+  op.require(pivots.type == DType::S32 && result.type == DType::S32 && pivots.rank() > 0 &&
+                 result.rank() == pivots.rank() &&
+                 ArrayRef(pivots.dims).drop_back() == ArrayRef(result.dims).drop_back(),
+             "cannot make {} from pivots of {}", result, pivots);
+  int last = pivots.rank() - 1;
+  Value identity = op.builder.iota(result, last);
+  if (pivots.elements() == 0)
+    return {identity};
+
+  Builder trip;
+  Term row = double(pivots.dims[last] - 1) - Term(trip, trip.parameter({DType::S64, {}})).as(DType::S32);
+  Term at(trip, trip.parameter(result));
+  Values starts(last, row.with(0));
+  starts.push_back(row);
+  Value column = trip.dynamicSlice(trip.parameter(pivots), starts, joined(ArrayRef(pivots.dims).drop_back(), {1}));
+  Term other(trip, trip.broadcast(column, result.dims, sequence(result.rank())));
+  other = select((other >= 0) & (other < double(result.dims[last])), other, row);
+  Region body = trip.finishRegion({select(at == row, other, select(at == other, row, at))});
+  return op.builder.add(Op::For, {identity, op.operand(0)}, {result}, ForAttrs{pivots.dims[last]}, {body});
+}
+
+using Names = std::initializer_list<std::string>;
+
+/// Adds a routine by its real and complex names in LAPACK, and its names in cuSOLVER.
+void addRoutine(Rules &rules, Values (*lower)(const Call &), Names real, Names complex, Names solver) {
+  Rule rule = [lower](Instruction &op) { return withScratch(op, lower(Call(op))); };
+  auto addSpellings = [&](Names prefixes, Names routines) {
+    for (const std::string &prefix : prefixes)
+      for (const std::string &routine : routines)
+        rules[prefix + routine] = rules[prefix + routine + "_ffi"] = rule;
+  };
+  addSpellings({"lapack_s", "lapack_d"}, real);
+  addSpellings({"lapack_c", "lapack_z"}, complex);
+  addSpellings({"cusolver_", "hipsolver_"}, solver);
+}
+
+} // namespace
+
+void addTriangularCalls(Rules &rules) {
+  addRoutine(rules, lowerPotrf, {"potrf"}, {"potrf"}, {"potrf"});
+  addRoutine(rules, lowerTrsm, {"trsm"}, {"trsm"}, {});
+  for (std::string type : {"s", "d", "c", "z"})
+    rules["blas_" + type + "trsm"] = rules["lapack_strsm"];
+  for (std::string platform : {"cu", "cuda", "hip"})
+    rules[platform + "_lu_pivots_to_permutation"] = lowerPivotsToPermutation;
+}
+
+void addFactorizationCalls(Rules &rules) {
+  addRoutine(rules, lowerGetrf, {"getrf"}, {"getrf"}, {"getrf"});
+  addRoutine(rules, lowerGeqrf, {"geqrf"}, {"geqrf"}, {"geqrf"});
+  addRoutine(rules, lowerOrgqr, {"orgqr"}, {"ungqr"}, {"orgqr"});
+  addRoutine(rules, lowerSyevd, {"syevd"}, {"heevd"}, {"syevd", "syevj"});
+  addRoutine(rules, lowerSvd, {"gesdd", "gesvd"}, {"gesdd", "gesvd"}, {"gesdd", "gesvd", "gesvdj", "gesvdp"});
+  for (std::string library : {"cublas_", "hipblas_"})
+    for (std::string routine : {"getrf", "geqrf"})
+      rules[library + routine + "_batched"] = rules["cusolver_" + routine];
+}
+
+} // namespace snug::import

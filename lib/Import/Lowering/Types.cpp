@@ -1,0 +1,153 @@
+//===- Types.cpp - MLIR's types and constants as snug's, and back ---------===//
+
+#include "Types.h"
+
+#include "Limits.h"
+#include "Text/Text.h"
+
+#include <fmt/format.h>
+#include <llvm/Support/MathExtras.h>
+#include <mlir/IR/DialectResourceBlobManager.h>
+
+#include <algorithm>
+
+namespace snug::import {
+namespace {
+
+std::optional<DType> dtypeOf(mlir::Type type) {
+  if (auto integer = dyn_cast<mlir::IntegerType>(type)) {
+    unsigned bits = integer.getWidth();
+    if (bits == 1)
+      return DType::Pred;
+    if (bits >= 8 && bits <= 64 && llvm::isPowerOf2_32(bits))
+      return integerType(bits / 8, !integer.isUnsigned());
+  }
+  for (DType candidate : {DType::F32, DType::F64, DType::BF16, DType::F16, DType::C64, DType::C128})
+    if (type == elementTypeOf(candidate, type.getContext()))
+      return candidate;
+  return std::nullopt;
+}
+
+std::string spell(mlir::Type type) {
+  if (auto opaque = dyn_cast<mlir::OpaqueType>(type); opaque && opaque.getDialectNamespace() == "hlo")
+    return excerpt(opaque.getTypeData());
+  std::string text;
+  llvm::raw_string_ostream(text) << type;
+  return excerpt(text);
+}
+
+FlatType flattenArray(mlir::Type type) {
+  FlatType flat;
+  Leaf &leaf = flat.leaves.emplace_back();
+  leaf.shape = {DType::Pred, {0}};
+  leaf.isOmitted = type == omittedType(type.getContext());
+  if (leaf.isOmitted || isa<mlir::NoneType>(type))
+    return flat;
+
+  auto tensor = dyn_cast<mlir::TensorType>(type);
+  std::optional<DType> element = tensor ? dtypeOf(tensor.getElementType()) : std::nullopt;
+  flat.isUnsupported = !element || !tensor.hasStaticShape();
+  if (flat.isUnsupported) {
+    flat.problem = element ? "a dynamic shape" : "the type " + spell(tensor ? tensor.getElementType() : type);
+    return flat;
+  }
+  leaf.shape = {*element, Dims(tensor.getShape())};
+  flat.problem = checkExtents(leaf.shape.dims, byteWidth(*element));
+  if (auto layout = dyn_cast_or_null<mlir::DenseI64ArrayAttr>(cast<mlir::RankedTensorType>(type).getEncoding())) {
+    leaf.layout = Dims(layout.asArrayRef());
+    if (!std::ranges::is_permutation(leaf.layout, sequence(leaf.shape.rank())))
+      flat.problem = "a layout must list each dimension once";
+  }
+  return flat;
+}
+
+} // namespace
+
+mlir::Type elementTypeOf(DType type, mlir::MLIRContext *context) {
+  switch (type) {
+  case DType::Pred:
+    return mlir::IntegerType::get(context, 1);
+  case DType::F16:
+    return mlir::Float16Type::get(context);
+  case DType::BF16:
+    return mlir::BFloat16Type::get(context);
+  case DType::F32:
+    return mlir::Float32Type::get(context);
+  case DType::F64:
+    return mlir::Float64Type::get(context);
+  case DType::C64:
+  case DType::C128:
+    return mlir::ComplexType::get(elementTypeOf(realType(type), context));
+  default:
+    return mlir::IntegerType::get(context, 8 * byteWidth(type),
+                                  isUnsigned(type) ? mlir::IntegerType::Unsigned : mlir::IntegerType::Signless);
+  }
+}
+
+mlir::Type omittedType(mlir::MLIRContext *context) {
+  return mlir::UnrankedTensorType::get(mlir::IndexType::get(context));
+}
+
+std::string checkExtents(ArrayRef<int64_t> extents, int64_t elementBytes) {
+  if (extents.size() > kMaxRank)
+    return fmt::format("an array has {} dimensions, over the limit of {}", extents.size(), kMaxRank);
+  int64_t bytes = elementBytes;
+  for (int64_t extent : extents) {
+    if (extent < 0)
+      return "an extent cannot be negative";
+    if (llvm::MulOverflow(bytes, std::max<int64_t>(extent, 1), bytes) || bytes > kMaxArrayBytes)
+      return fmt::format("an array of [{}] is larger than the limit of 1 PiB", fmt::join(extents, ","));
+  }
+  return "";
+}
+
+const FlatType &FlatTypes::flatten(mlir::Type type, int depth) {
+  if (const FlatType *found = known.lookup(type))
+    return *found;
+  auto tuple = dyn_cast<mlir::TupleType>(type);
+  FlatType flat = tuple ? FlatType{} : flattenArray(type);
+  if (tuple && depth > kMaxNesting)
+    flat.problem = fmt::format("tuples nest deeper than the limit of {}", kMaxNesting);
+  for (size_t i = 0; tuple && i < tuple.size() && flat.problem.empty(); ++i) {
+    const FlatType &element = flatten(tuple.getType(i), depth + 1);
+    flat.offsets.push_back(flat.leaves.size());
+    flat.leaves.append(element.leaves);
+    flat.problem = element.problem;
+    flat.isUnsupported = element.isUnsupported;
+    if (int64_t(flat.leaves.size()) > kMaxArrays)
+      flat.problem = fmt::format("a tuple holds more than the limit of {} arrays", kMaxArrays);
+  }
+  // Each tuple around this one would copy them again.
+  if (tuple && !flat.problem.empty())
+    flat = {.problem = flat.problem, .isUnsupported = flat.isUnsupported};
+  if (tuple)
+    flat.offsets.push_back(flat.leaves.size());
+  return *(known[type] = &storage.emplace_back(std::move(flat)));
+}
+
+mlir::Attribute attributeOf(const Tensor &tensor, mlir::MLIRContext *context) {
+  const Shape &shape = tensor.shape();
+  auto type = mlir::RankedTensorType::get(shape.dims, elementTypeOf(shape.type, context));
+  if (shape.type == DType::Pred)
+    return mlir::DenseElementsAttr::get(type, ArrayRef(tensor.as<bool>(), shape.elements()));
+  return mlir::DenseElementsAttr::getFromRawBuffer(type, ArrayRef(tensor.as<char>(), shape.bytes()));
+}
+
+std::optional<Tensor> tensorOf(mlir::Attribute attribute, const Shape &shape) {
+  auto dense = dyn_cast<mlir::DenseIntOrFPElementsAttr>(attribute);
+  auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(attribute);
+  if (dense ? dtypeOf(dense.getElementType()) != shape.type || dense.getType().getShape() != ArrayRef(shape.dims)
+            : !resource || int64_t(resource.getData().size()) != shape.bytes())
+    return std::nullopt;
+  Tensor tensor(dense && dense.isSplat() ? Shape{shape.type, {}} : shape);
+  int64_t bytes = tensor.shape().bytes();
+  if (shape.type != DType::Pred)
+    std::copy_n((dense ? dense.getRawData() : resource.getData()).data(), bytes, tensor.as<char>());
+  else if (dense)
+    std::copy_n(dense.value_begin<bool>(), bytes, tensor.as<bool>());
+  else
+    std::ranges::transform(resource.getData(), tensor.as<bool>(), [](char byte) { return byte != 0; });
+  return tensor;
+}
+
+} // namespace snug::import

@@ -1,0 +1,100 @@
+//===- Draft.h - A graph with its estimated time and memory ---------------===//
+//
+// The search compares hundreds of graphs, so it stops at grouping and models
+// what bufferization would do. The plans that it settles on get exact figures.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "snug/Fusion/Grouping.h"
+
+#include "snug/Memory/Schedule.h"
+#include "snug/Planner/Planner.h"
+
+#include <llvm/ADT/DenseMap.h>
+
+namespace snug {
+
+/// What a region's cost depends on, beside the region.
+struct Setting {
+  int threads = 1;
+  /// For each result, the parameter whose buffer it must end in, or -1. Results past its end have none.
+  SmallVector<int, 4> ties;
+
+  Setting inside(const Node &node, size_t region) const;
+};
+
+/// Estimates stop here, so that sums of them cannot overflow.
+constexpr int64_t kMostBytes = INT64_MAX / 4;
+
+struct Estimate {
+  double seconds = 0, flops = 0;
+  /// Of temporaries.
+  int64_t peakBytes = 0;
+};
+
+struct Draft : Estimate {
+  /// A value in a temporary, from one group to another.
+  struct Lifetime {
+    Value value;
+    int first = 0, last = 0;
+    int64_t bytes = 0;
+  };
+  struct Step {
+    double seconds = 0;
+    /// All temporaries alive, and the share of them that is the step's own workspace, or is inside its regions.
+    int64_t liveBytes = 0, innerBytes = 0;
+  };
+
+  Draft(Region region, std::vector<Move> moves);
+
+  Region region;
+  const Graph &graph;
+  std::vector<Move> moves;
+  GraphTraits traits;
+  Grouping grouping;
+  /// One for each group.
+  std::vector<Step> steps;
+  std::vector<Lifetime> lifetimes;
+  int peakStep = 0;
+  /// Some array is copied, because it could not be updated in place or made where it must end.
+  bool copies = false;
+};
+using DraftRef = std::shared_ptr<const Draft>;
+
+/// What a draft's bytes count: all that is alive at once, or the largest single array.
+enum class Measure : uint8_t { Arena, LargestBuffer };
+
+class Estimator {
+public:
+  Estimator(const Target &target, Measure measure) : gpu(target.isGpu()), measure(measure), target(target) {}
+
+  DraftRef draft(Region region, const Setting &setting, std::vector<Move> moves = {});
+  DraftRef draft(Graph graph, const Setting &setting, std::vector<Move> moves = {}) {
+    return draft(std::make_shared<const Graph>(std::move(graph)), setting, std::move(moves));
+  }
+  /// Of a control-flow node, all trips and workers included. Regions are estimated once.
+  Estimate ofControlFlow(const Node &node, const Setting &setting);
+
+  /// How many times the bytes inside a control-flow node count.
+  int framesOf(const Node &node) const {
+    return node.op == Op::For && measure == Measure::Arena ? node.as<ForAttrs>().workers : 1;
+  }
+
+  const bool gpu;
+  const Measure measure;
+  /// Nodes estimated so far: a clock that is the same on every machine.
+  int64_t work = 0;
+
+private:
+  Estimate ofRegion(const Region &region, const Setting &setting);
+  int64_t workspaceOf(const Draft &draft, const Group &group, const Machine &machine) const;
+
+  Target target;
+
+  /// The weak pointer keeps the address from being reused.
+  llvm::DenseMap<std::pair<const Graph *, int>, std::pair<std::weak_ptr<const Graph>, Estimate>> regions;
+};
+
+} // namespace snug

@@ -1,0 +1,20 @@
+//===- Ladder.h - The plans of a module, from the fastest to the smallest -===//
+//
+// The plans form a ladder that does not depend on the budget. The first is the
+// fastest. Each later rung aims at the next size below the last one reached, of
+// the sizes 2^k and 1.5 * 2^k, and starts again from the untiled graph. A budget
+// takes the first plan that fits, so rungs below that one are never made.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "Cost/Draft.h"
+
+namespace snug {
+
+/// Calls `visit` with ever smaller plans until it returns true.
+void descendLadder(const Module &module, const PlanOptions &options, Measure measure,
+                   llvm::function_ref<bool(Plan)> visit);
+
+} // namespace snug

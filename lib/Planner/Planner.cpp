@@ -1,0 +1,53 @@
+//===- Planner.cpp - Picks the plan that a budget selects -----------------===//
+
+#include "snug/Planner/Planner.h"
+
+#include "Ladder.h"
+
+namespace snug {
+
+bool Budget::admits(const Footprint &footprint) const {
+  return footprint.totalBytes() <= totalBytes.value_or(INT64_MAX) &&
+         footprint.tempBytes <= tempBytes.value_or(INT64_MAX) &&
+         footprint.largestBuffer <= bufferBytes.value_or(INT64_MAX);
+}
+
+std::vector<Plan> sweepModule(const Module &module, const PlanOptions &options) {
+  std::vector<Plan> plans;
+  descendLadder(module, options, Measure::Arena, [&](Plan plan) {
+    plans.push_back(std::move(plan));
+    return false;
+  });
+  return plans;
+}
+
+PlanResult planModule(const Module &module, const PlanOptions &options, const Budget &budget) {
+  std::optional<PlanResult> result;
+  auto consider = [&](Plan plan) {
+    if (!result)
+      result = {.verdict = PlanResult::Verdict::TooLarge, .fastestSeconds = plan.seconds, .fastestFlops = plan.flops};
+    bool fits = budget.admits(plan.program.footprint);
+    bool isFastEnough = !budget.slowdown || plan.seconds <= *budget.slowdown * result->fastestSeconds;
+    // A smaller plan is seldom faster, but if one is, a larger budget must find it too.
+    if (result->verdict == PlanResult::Verdict::TooSlow && !(fits && plan.seconds < result->plan.seconds))
+      return false;
+    if (fits)
+      result->verdict = isFastEnough ? PlanResult::Verdict::Fits : PlanResult::Verdict::TooSlow;
+    result->plan = std::move(plan);
+    return fits && isFastEnough;
+  };
+  descendLadder(module, options, Measure::Arena, consider);
+  // A smaller arena need not mean a smaller largest buffer.
+  if (result->verdict == PlanResult::Verdict::TooLarge &&
+      result->plan.program.footprint.largestBuffer > budget.bufferBytes.value_or(INT64_MAX)) {
+    Budget rest{.totalBytes = budget.totalBytes, .tempBytes = budget.tempBytes};
+    descendLadder(module, options, Measure::LargestBuffer, [&](Plan plan) {
+      const Footprint &footprint = plan.program.footprint;
+      return rest.admits(footprint) && footprint.largestBuffer < result->plan.program.footprint.largestBuffer &&
+             consider(std::move(plan));
+    });
+  }
+  return std::move(*result);
+}
+
+} // namespace snug

@@ -1,0 +1,80 @@
+//===- Search.h - Looks for faster and for smaller versions of a graph ----===//
+//
+// Both searches are greedy and recurse into regions. They stop on a count of the
+// nodes that they have estimated, which is linear in the size of the module.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "Cost/Draft.h"
+#include "Tiling/TileLoops.h"
+
+#include <llvm/ADT/DenseSet.h>
+
+namespace snug {
+
+constexpr int64_t kNoLimit = INT64_MAX;
+
+class Search {
+public:
+  Search(Estimator &estimator, double slowestSeconds) : estimator(estimator), slowestSeconds(slowestSeconds) {}
+
+  /// Lets the searches estimate this many more nodes.
+  void allowWork(int64_t nodes) { deadline = estimator.work + nodes; }
+
+  /// Makes each move that saves time, or saves memory and costs no time, and keeps the peak within `limit`.
+  DraftRef speedUp(DraftRef draft, const Setting &setting, int64_t limit);
+
+  /// Ever smaller drafts. If `target` can be met, only the last does, and it is the fastest found that does.
+  std::vector<DraftRef> shrink(DraftRef start, const Setting &setting, int64_t target);
+
+private:
+  /// A tile group with loops chosen for its stages.
+  struct Tiled {
+    Value seed;
+    TileOptions options;
+    TileGroup group;
+    std::vector<DraftRef> stages;
+    std::vector<Tiling> tilings;
+    /// Of the kernels that the loops replace, and of the loops.
+    double oldSeconds = 0, newSeconds = 0;
+  };
+  class SizeSearch;
+  class Proposer;
+
+  bool hasTime() const { return estimator.work < deadline; }
+  /// Whether a move costs no time, within the noise on `scale`, the time of the part that changed.
+  bool isFree(const Draft &changed, const Draft &old, double scale, int64_t limit) const;
+  DraftRef after(const Draft &draft, Graph graph, const Setting &setting, ArrayRef<Move> moves);
+  DraftRef withRegions(const Draft &draft, NodeId id, ArrayRef<DraftRef> regions, const Setting &setting);
+
+  /// Calls `visit` for each distinct group that tiles `seed`.
+  void forEachTileGroup(const Draft &draft, Value seed, int64_t limit, bool tryGlobal,
+                        llvm::function_ref<void(TileOptions, TileGroup)> visit);
+  /// Each stage gets the fastest loop whose own memory is within `allowance`, or else the smallest.
+  Tiled chooseLoops(const Draft &draft, const Setting &setting, Tiled tiled, int64_t allowance);
+  DraftRef applyTiles(const Draft &draft, const Setting &setting, const Tiled &tiled);
+
+  DraftRef reorder(DraftRef draft, const Setting &setting);
+  DraftRef tileForSpeed(DraftRef draft, const Setting &setting, int64_t limit);
+  DraftRef speedUpRegions(DraftRef draft, const Setting &setting, int64_t limit);
+  DraftRef speedUpLoop(DraftRef draft, NodeId id, const Setting &setting, int64_t limit);
+
+  Estimator &estimator;
+  /// No draft may take longer.
+  double slowestSeconds;
+  int64_t deadline = 0;
+  /// How many searches enclose this one.
+  int depth = 0;
+  /// Regions that `speedUp` has been through.
+  llvm::DenseMap<const Graph *, std::weak_ptr<const Graph>> tuned;
+};
+
+/// Equal for the corresponding values of a network's layers, which then get the same treatment.
+uint64_t signatureOf(const Graph &graph, Value value);
+
+/// A value's bytes must be at least this for tiles to save time: the size of the cache that they would stay in.
+constexpr int64_t leastTiledBytes(bool gpu) { return gpu ? 64 * kMiB : kMiB; }
+
+} // namespace snug

@@ -1,1 +1,0 @@
-snug_add_library(Reduce DEPENDS SnugImport SnugReport)

@@ -1,0 +1,1 @@
+snug_add_library(Repro DEPENDS SnugImport SnugReport)

@@ -1,0 +1,90 @@
+//===- Loops.cpp - The parts of a loop, and its stacks --------------------===//
+
+#include "Loops.h"
+
+#include "Analysis/Ranges.h"
+#include "Rewriting.h"
+
+namespace snug {
+namespace {
+
+Values startsAt(Builder &builder, Value x, int64_t dim, Value position) {
+  int rank = builder.shapeOf(x).rank();
+  Values starts(rank, builder.scalar(builder.shapeOf(position).type, 0));
+  starts[dim] = position;
+  return starts;
+}
+
+} // namespace
+
+std::vector<bool> neededOperands(Loop loop, ArrayRef<bool> wanted) {
+  const Graph &body = loop.body();
+  std::vector<bool> reached(body.size()), needed(loop.operandCount());
+  Values pending;
+  for (int k = 0; k < loop.carryCount(); ++k)
+    if (wanted[k])
+      pending.push_back(loop.parameter(k));
+  if (!loop.isFor()) {
+    std::vector<bool> tested = coneOf(*loop.node.regions[0], loop.node.regions[0]->results);
+    for (int k = 0; k < loop.operandCount(); ++k)
+      if (tested[k])
+        pending.push_back(loop.parameter(k));
+  }
+  while (!pending.empty()) {
+    NodeId id = pending.pop_back_val().node;
+    if (reached[id])
+      continue;
+    reached[id] = true;
+    llvm::append_range(pending, body[id].operands);
+    if (int k = loop.operandOf(id); k >= 0 && k < loop.operandCount()) {
+      needed[k] = true;
+      if (k < loop.carryCount())
+        pending.push_back(loop.next(k));
+    }
+  }
+  return needed;
+}
+
+SmallVector<Stack> stacksOf(Loop loop) {
+  SmallVector<Stack> stacks;
+  if (!loop.isFor() || loop.isParallel() || loop.trips() < 2)
+    return stacks;
+  const Graph &body = loop.body();
+  std::vector<int> uses = useCounts(body);
+  for (int k = 0; k < loop.carryCount(); ++k) {
+    const Node &store = body[loop.next(k)];
+    if (store.op != Op::DynamicUpdateSlice || store.operands[0] != loop.parameter(k) ||
+        uses[loop.parameter(k).node] != 1 || uses[loop.next(k).node] != 1)
+      continue;
+    const Shape &slice = body.shapeOf(store.operands[1]);
+    if (slice.elements() * loop.trips() != store.shape().elements())
+      continue;
+    for (int d = 0; d < slice.rank(); ++d) {
+      if (slice.dims[d] != 1 || store.shape().dims[d] != loop.trips())
+        continue;
+      std::optional<Affine> position = affineInIndex(body, store.operands[2 + d], loop.trips());
+      if (position == Affine{1, 0} || position == Affine{-1, loop.trips() - 1})
+        stacks.push_back({k, d, position->scale < 0, store.operands[1]});
+    }
+  }
+  return stacks;
+}
+
+Value sliceAt(Builder &builder, Value x, int64_t dim, Value position, int64_t extent) {
+  Dims sizes = builder.shapeOf(x).dims;
+  sizes[dim] = extent;
+  return builder.dynamicSlice(x, startsAt(builder, x, dim, position), sizes);
+}
+
+Value updateAt(Builder &builder, Value x, Value update, int64_t dim, Value position) {
+  return builder.dynamicUpdateSlice(x, update, startsAt(builder, x, dim, position));
+}
+
+Value affineOf(Builder &builder, Value index, int64_t scale, int64_t offset) {
+  auto constant = [&](int64_t value) { return builder.constant(Tensor::fromBits(DType::S64, uint64_t(value))); };
+  if (scale != 1)
+    index = builder.apply(ScalarOp::Mul, {index, constant(scale)});
+  return offset == 0 ? index : builder.apply(ScalarOp::Add, {index, constant(offset)});
+}
+
+} // namespace snug

@@ -2,7 +2,7 @@
 
 #include "snug/Planner/Planner.h"
 
-#include "Ladder.h"
+#include "ParetoFront.h"
 
 namespace snug {
 
@@ -14,7 +14,7 @@ bool Budget::admits(const Footprint &footprint) const {
 
 std::vector<Plan> sweepModule(const Module &module, const PlanOptions &options) {
   std::vector<Plan> plans;
-  descendLadder(module, options, Measure::Arena, [&](Plan plan) {
+  walkParetoFront(module, options, Measure::Arena, [&](Plan plan) {
     plans.push_back(std::move(plan));
     return false;
   });
@@ -36,12 +36,12 @@ PlanResult planModule(const Module &module, const PlanOptions &options, const Bu
     result->plan = std::move(plan);
     return fits && isFastEnough;
   };
-  descendLadder(module, options, Measure::Arena, consider);
+  walkParetoFront(module, options, Measure::Arena, consider);
   // A smaller arena need not mean a smaller largest buffer.
   if (result->verdict == PlanResult::Verdict::TooLarge &&
       result->plan.program.footprint.largestBuffer > budget.bufferBytes.value_or(INT64_MAX)) {
     Budget rest{.totalBytes = budget.totalBytes, .tempBytes = budget.tempBytes};
-    descendLadder(module, options, Measure::LargestBuffer, [&](Plan plan) {
+    walkParetoFront(module, options, Measure::LargestBuffer, [&](Plan plan) {
       const Footprint &footprint = plan.program.footprint;
       return rest.admits(footprint) && footprint.largestBuffer < result->plan.program.footprint.largestBuffer &&
              consider(std::move(plan));

@@ -6,7 +6,7 @@
 #include "Rewriting.h"
 #include "snug/Transforms/Checkpoint.h"
 #include "snug/Transforms/Passes.h"
-#include "snug/Transforms/RunningMaximum.h"
+#include "snug/Transforms/OnlineSoftmax.h"
 
 namespace snug {
 namespace {
@@ -47,7 +47,7 @@ ArrayRef<NamedPass> transformPasses() {
       {"running-maximum", "Prepare, then read each long softmax row once",
        [](const Graph &graph, Options options) {
          Graph prepared = prepareForPlanning(graph, options);
-         return withRunningMaxima(prepared).value_or(prepared);
+         return withOnlineSoftmax(prepared).value_or(prepared);
        }},
       {"checkpoint", "Prepare, then replay loops in the way that recomputes least",
        [](const Graph &graph, Options options) {

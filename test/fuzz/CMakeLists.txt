@@ -6,7 +6,7 @@ add_custom_target(fuzzers)
 function(snug_add_fuzzer name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;DEPENDS")
   list(TRANSFORM ARG_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
-  file(GLOB sources ${ARG_SOURCES})
+  file(GLOB_RECURSE sources ${ARG_SOURCES})
   set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   add_executable(fuzz-${name} EXCLUDE_FROM_ALL ${name}.cpp ${sources})
   set_target_properties(fuzz-${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
@@ -24,3 +24,4 @@ snug_add_fuzzer(npz SOURCES lib/Runtime/Npz.cpp lib/Runtime/Zip.cpp DEPENDS Snug
 snug_add_fuzzer(size SOURCES lib/Support/Size.cpp DEPENDS SnugSupport)
 snug_add_fuzzer(module SOURCES lib/Import/*.cpp lib/Dialect/*Syntax.cpp lib/Interpreter/Movement.cpp
   DEPENDS SnugImport SnugInterpreter)
+target_include_directories(fuzz-module PRIVATE ${PROJECT_SOURCE_DIR}/lib/Import)

@@ -9,7 +9,7 @@
 
 #include "Moves/LoopMoves.h"
 #include "Moves/Reorder.h"
-#include "Moves/Replay.h"
+#include "Moves/Rematerialize.h"
 #include "Search.h"
 #include "snug/Support/Hash.h"
 
@@ -62,8 +62,8 @@ public:
       proposeForLoop(root);
     offer(withEagerConsumers(draft), {0, "operations that free memory: run as early as they can"});
     offer(inOrderOfDemand(graph), {0, "operations: put off until they are needed"});
-    for (Rewrite &replay : replayAcrossPeak(draft, target))
-      offer(std::move(replay.graph), replay.move);
+    for (Rewrite &rewrite : rematerializeAcrossPeak(draft, target))
+      offer(std::move(rewrite.graph), rewrite.move);
     for (Value seed : seeds)
       search.forEachTileGroup(draft, seed, target, true, [&](TileOptions options, TileGroup group) {
         proposeTiles({seed, options, std::move(group)});

@@ -7,7 +7,7 @@
 #include "snug/Interpreter/Interpreter.h"
 #include "snug/Transforms/Checkpoint.h"
 #include "snug/Transforms/Passes.h"
-#include "snug/Transforms/RunningMaximum.h"
+#include "snug/Transforms/OnlineSoftmax.h"
 
 #include <gtest/gtest.h>
 #include <llvm/ADT/STLExtras.h>
@@ -219,7 +219,7 @@ TEST(Transforms, ARunningMaximumTreatsInfinitiesAlike) {
     }
     bias[2 * kLength + 5000] = INFINITY;
     bias[3 * kLength + 5000] = NAN;
-    std::optional<Graph> streamed = withRunningMaxima(prepareForPlanning(graph, {}));
+    std::optional<Graph> streamed = withOnlineSoftmax(prepareForPlanning(graph, {}));
     ASSERT_TRUE(streamed);
     EXPECT_EQ(mismatch(interpret(*streamed, arguments), interpret(graph, arguments)), "") << isGuarded;
   }

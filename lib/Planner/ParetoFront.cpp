@@ -1,6 +1,6 @@
-//===- Ladder.cpp - The plans of a module, from the fastest to the smallest ===//
+//===- ParetoFront.cpp - The plans of a module, from the fastest to the smallest -===//
 
-#include "Ladder.h"
+#include "ParetoFront.h"
 
 #include "Search/Search.h"
 #include "snug/Fusion/ElementEmitter.h"
@@ -12,7 +12,7 @@
 #include "snug/Transforms/Checkpoint.h"
 #include "snug/Transforms/Pinning.h"
 #include "snug/Transforms/Pipeline.h"
-#include "snug/Transforms/RunningMaximum.h"
+#include "snug/Transforms/OnlineSoftmax.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -24,9 +24,9 @@ namespace {
 
 /// The nodes that a search may estimate: a fixed number, plus some for each node of the module. A million take about
 /// a second.
-constexpr int64_t kSpeedWork = 60'000, kSpeedWorkPerNode = 16, kRungWork = 600'000, kRungWorkPerNode = 64;
-/// The whole ladder gets the work of this many full rungs, so that a refusal does not take minutes.
-constexpr int64_t kFullRungs = 16;
+constexpr int64_t kSpeedWork = 60'000, kSpeedWorkPerNode = 16, kPointWork = 600'000, kPointWorkPerNode = 64;
+/// The whole front gets the work of this many full points, so that a refusal does not take minutes.
+constexpr int64_t kFullPoints = 16;
 /// Stacks up to this size stay in cache, so there is no time to gain by replaying their loops.
 constexpr int64_t kLargestUnreplayed = 32 * kMiB;
 /// The share of the time that memory must cost before the fastest plan gets a second look, and the time it may then
@@ -34,7 +34,7 @@ constexpr int64_t kLargestUnreplayed = 32 * kMiB;
 constexpr double kRentWorthASearch = 0.1, kAsFast = 1.04;
 /// A plan that much slower than the fastest would look like a hang.
 constexpr double kMostSlowdown = 100, kNegligibleSeconds = 0.1;
-/// The ladder ends after this many rungs in a row that gain less than this.
+/// The front ends after this many points in a row that gain less than this.
 constexpr int kMostFailures = 2;
 constexpr double kLeastGain = 0.03, kClearlyFaster = 0.9;
 
@@ -43,9 +43,9 @@ int64_t nextSizeBelow(int64_t bytes) {
   return power + power / 2 < bytes ? power + power / 2 : power;
 }
 
-class Ladder {
+class ParetoFront {
 public:
-  Ladder(const Module &module, const PlanOptions &options, Measure measure)
+  ParetoFront(const Module &module, const PlanOptions &options, Measure measure)
       : module(module), options(options), estimator(options.target, measure),
         setting{options.target.isGpu() ? 1 : options.target.threads, {}} {
     setting.ties.assign(module.signature.outputs.size(), -1);
@@ -54,7 +54,7 @@ public:
     Graph prepared = prepareForPlanning(module.entry, {options.strictMath, options.target.isGpu()});
     starts.push_back(estimator.draft(makeExplicit(prepared), setting));
     size = estimator.work;
-    if (std::optional<Graph> streamed = withRunningMaxima(prepared))
+    if (std::optional<Graph> streamed = withOnlineSoftmax(prepared))
       starts.push_back(estimator.draft(makeExplicit(*streamed), setting,
                                        {{0, "a softmax over long rows: read once, with a running maximum"}}));
     firstCheckpointed = starts.size();
@@ -68,7 +68,7 @@ public:
     if (visit(std::move(first)))
       return;
 
-    for (int failures = 0; failures < kMostFailures && estimator.work < kFullRungs * workOfRung() && smallest > 1;) {
+    for (int failures = 0; failures < kMostFailures && estimator.work < kFullPoints * workOfPoint() && smallest > 1;) {
       target = nextSizeBelow(std::min(target, smallest));
       int64_t before = smallest;
       for (Plan &plan : climbDownTo(target, smallest, kMostSlowdown * fastest->seconds + kNegligibleSeconds))
@@ -82,7 +82,7 @@ public:
   }
 
 private:
-  int64_t workOfRung() const { return kRungWork + kRungWorkPerNode * size; }
+  int64_t workOfPoint() const { return kPointWork + kPointWorkPerNode * size; }
 
   int64_t bytesOf(const Plan &plan) const {
     return estimator.measure == Measure::Arena ? plan.program.footprint.tempBytes
@@ -134,7 +134,7 @@ private:
     auto rankOf = [&](const Draft &draft) { return std::pair(std::max(draft.peakBytes, target), draft.seconds); };
     for (size_t number = firstUseful; DraftRef start = startNumber(number); ++number) {
       Search search(estimator, slowestSeconds);
-      search.allowWork(workOfRung());
+      search.allowWork(workOfPoint());
       std::vector<DraftRef> trail = search.shrink(start, setting, target);
       trail.back() = speedUp(trail.back(), std::max(target, trail.back()->peakBytes));
       if (trail.back()->peakBytes <= target && (best.empty() || best.back()->peakBytes > target))
@@ -161,14 +161,14 @@ private:
     return plan;
   }
 
-  /// The plans of one rung, the fastest first.
+  /// The plans of one point, the fastest first.
   std::vector<Plan> climbDownTo(int64_t target, int64_t smallest, double slowestSeconds) {
     std::vector<Plan> plans;
     // Packing and workspaces may take more than the estimate says. A second try allows for that.
     for (int64_t aim = target, tries = 0; tries < 2 && aim > 0; ++tries) {
       std::vector<DraftRef> trail = shrink(aim, slowestSeconds);
       DraftRef last = trail.back();
-      // The way down may pass much faster plans that no higher rung found.
+      // The way down may pass much faster plans that no higher point found.
       for (const DraftRef &passed : trail)
         if (passed->peakBytes <= nextSizeBelow(smallest) && passed->seconds < kClearlyFaster * last->seconds)
           smallest = bytesOf(plans.emplace_back(finish(*passed)));
@@ -196,10 +196,10 @@ private:
 
 } // namespace
 
-void descendLadder(const Module &module, const PlanOptions &options, Measure measure,
+void walkParetoFront(const Module &module, const PlanOptions &options, Measure measure,
                    llvm::function_ref<bool(Plan)> visit) {
   try {
-    Ladder(module, options, measure).descend(visit);
+    ParetoFront(module, options, measure).descend(visit);
   } catch (const NotScalar &node) {
     const SourcePosition &source = module.sources[node.source];
     throw Error(ExitCode::Unsupported,

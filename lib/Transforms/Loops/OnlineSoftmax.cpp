@@ -1,6 +1,6 @@
-//===- RunningMaximum.cpp - Reads a long softmax row once -----------------===//
+//===- OnlineSoftmax.cpp - Reads a long softmax row once ------------------===//
 
-#include "snug/Transforms/RunningMaximum.h"
+#include "snug/Transforms/OnlineSoftmax.h"
 
 #include "LoopBoundary.h"
 #include "snug/Transforms/Passes.h"
@@ -231,7 +231,7 @@ bool isLongMaximum(const Graph &graph, const Node &node) {
 
 } // namespace
 
-std::optional<Graph> withRunningMaxima(const Graph &graph) {
+std::optional<Graph> withOnlineSoftmax(const Graph &graph) {
   int tried = 0;
   bool changed = false;
   Graph result = rewriteGraphs(graph, [&](Graph part) {

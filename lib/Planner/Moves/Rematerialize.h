@@ -1,4 +1,4 @@
-//===- Replay.h - Drops values at the peak, and makes them again later ----===//
+//===- Rematerialize.h - Drops values at the peak, and makes them again later -===//
 //
 //   a = f(x); b = g(a); c = h(b)         a = f(x); b = g(a); c = h(b)
 //   ... peak ...                    =>   ... peak ...
@@ -22,6 +22,6 @@ struct Rewrite {
 };
 
 /// The rewrite that drops enough to meet the target, and a few that drop less.
-std::vector<Rewrite> replayAcrossPeak(const Draft &draft, int64_t targetBytes);
+std::vector<Rewrite> rematerializeAcrossPeak(const Draft &draft, int64_t targetBytes);
 
 } // namespace snug

@@ -1,6 +1,6 @@
-//===- Replay.cpp - Drops values at the peak, and makes them again later --===//
+//===- Rematerialize.cpp - Drops values at the peak, and makes them again later -===//
 
-#include "Replay.h"
+#include "Rematerialize.h"
 
 #include "PostOrder.h"
 #include "snug/Graph/Builder.h"
@@ -17,7 +17,7 @@ namespace snug {
 namespace {
 
 /// Both bound a quadratic search. Whatever is left is for the next round.
-constexpr size_t kMostCandidates = 512, kLongestReplay = 256;
+constexpr size_t kMostCandidates = 512, kMostRecomputedGroups = 256;
 
 /// The loops that hand all their carries to another, as a tile loop does to its last tile.
 llvm::DenseSet<NodeId> continuedLoops(const Graph &graph) {
@@ -33,9 +33,9 @@ llvm::DenseSet<NodeId> continuedLoops(const Graph &graph) {
   return loops;
 }
 
-class Replayer {
+class Rematerializer {
 public:
-  Replayer(const Draft &draft, int64_t target)
+  Rematerializer(const Draft &draft, int64_t target)
       : draft(draft), graph(draft.graph), groups(draft.grouping.groups), peak(draft.peakStep), target(target),
         unfinished(continuedLoops(graph)) {}
 
@@ -47,7 +47,7 @@ public:
     for (size_t number = 0; number < candidates.size(); ++number)
       priceCandidate(int(number));
     choose();
-    // The last values to be dropped join long segments, whose replay may be a peak of its own.
+    // The last values to be dropped join long segments, whose recomputation may be a peak of its own.
     std::vector<Rewrite> rewrites;
     for (size_t all = dropped.size(), count = all; count > 0 && 2 * count >= all; count -= ceilDiv(all, size_t(6))) {
       while (dropped.size() > count)
@@ -105,18 +105,18 @@ private:
   /// Sums the groups between a candidate and the values that outlive the peak.
   void priceCandidate(int number) {
     Candidate &candidate = candidates[number];
-    llvm::SmallSetVector<int, 8> replayed;
-    replayed.insert(homeOf(candidate.value));
-    for (size_t next = 0; next < replayed.size() && candidate.isPossible; ++next) {
-      const Group &group = groups[replayed[next]];
-      candidate.seconds += draft.steps[replayed[next]].seconds;
-      candidate.isPossible = graph[group.root].op != Op::Opaque && replayed.size() < kLongestReplay;
+    llvm::SmallSetVector<int, 8> recomputed;
+    recomputed.insert(homeOf(candidate.value));
+    for (size_t next = 0; next < recomputed.size() && candidate.isPossible; ++next) {
+      const Group &group = groups[recomputed[next]];
+      candidate.seconds += draft.steps[recomputed[next]].seconds;
+      candidate.isPossible = graph[group.root].op != Op::Opaque && recomputed.size() < kMostRecomputedGroups;
       for (const Group::Read &read : group.reads)
         if (auto other = numbers.find(read.value); other != numbers.end()) {
           candidate.neighbours.push_back(other->second);
           candidates[other->second].neighbours.push_back(number);
         } else if (!outlivesPeak(read.value)) {
-          replayed.insert(homeOf(read.value));
+          recomputed.insert(homeOf(read.value));
         }
     }
   }
@@ -235,8 +235,8 @@ private:
 
 } // namespace
 
-std::vector<Rewrite> replayAcrossPeak(const Draft &draft, int64_t targetBytes) {
-  return Replayer(draft, targetBytes).run();
+std::vector<Rewrite> rematerializeAcrossPeak(const Draft &draft, int64_t targetBytes) {
+  return Rematerializer(draft, targetBytes).run();
 }
 
 } // namespace snug

@@ -1,4 +1,4 @@
-//===- RunningMaximum.h - Reads a long softmax row once -------------------===//
+//===- OnlineSoftmax.h - Reads a long softmax row once --------------------===//
 //
 // The sums of exp(x - max(x)) need the maximum first, so tiles along a row compute x
 // twice. With a running maximum they share one loop: when the maximum moves, the
@@ -21,6 +21,6 @@ namespace snug {
 
 /// A version of a prepared graph in which each softmax over long rows, made by a dot, is one loop over blocks. Nothing
 /// if there is none. It rounds differently, and treats infinities alike.
-std::optional<Graph> withRunningMaxima(const Graph &graph);
+std::optional<Graph> withOnlineSoftmax(const Graph &graph);
 
 } // namespace snug

@@ -1,0 +1,20 @@
+//===- ParetoFront.h - The plans of a module, from the fastest to the smallest -===//
+//
+// The plans form a Pareto front of time and memory that does not depend on the
+// budget. The first is the fastest. Each later point aims at the next size below the
+// last one reached, of the sizes 2^k and 1.5 * 2^k, and starts again from the untiled
+// graph. A budget takes the first plan that fits, so later points are never made.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "Cost/Draft.h"
+
+namespace snug {
+
+/// Calls `visit` with ever smaller plans until it returns true.
+void walkParetoFront(const Module &module, const PlanOptions &options, Measure measure,
+                   llvm::function_ref<bool(Plan)> visit);
+
+} // namespace snug

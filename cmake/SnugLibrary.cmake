@@ -3,7 +3,7 @@ add_library(SnugOptions INTERFACE)
 target_include_directories(SnugOptions INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
 target_include_directories(SnugOptions SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 # libstdc++ 12 trips the deprecation warning inside its own stable_sort.
-target_compile_options(SnugOptions INTERFACE -Wall -Wno-deprecated-declarations -ffp-contract=off)
+target_compile_options(SnugOptions INTERFACE -Wall -Werror=switch -Wno-deprecated-declarations -ffp-contract=off)
 target_link_libraries(SnugOptions INTERFACE fmt::fmt LLVM Threads::Threads)
 
 # snug_add_library(Graph DEPENDS SnugSupport) makes SnugGraph from the sources in and under the current folder.

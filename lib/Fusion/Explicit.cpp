@@ -42,10 +42,10 @@ public:
         transposeFactors(id, node);
       else if (node.op == Op::Dot)
         moveBatchOutward(node);
-      if (isControlFlow(node) || traits[id].role == Role::Update)
+      if (isControlFlow(node.op) || traits[id].role == Role::Update)
         for (Value &operand : node.operands)
           operand = ownSplat(operand);
-      if (isControlFlow(node))
+      if (isControlFlow(node.op))
         for (Region &region : node.regions)
           region = rewriteRegion(region);
       map[id] = node.op == Op::Parameter ? b.clone(node, {}) : b.add(std::move(node));

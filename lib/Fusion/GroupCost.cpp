@@ -17,16 +17,16 @@ void addContraction(const Graph &graph, const Node &node, const Machine &machine
   DType type = node.shape().type;
   auto rows = double(size.rows), columns = double(size.columns), depth = double(size.depth);
   // Each factor is packed, and each sum leaves its registers, at the price of this many multiply-adds.
-  double packing = machine.gpu ? 24 : 10, storing = 6;
+  double packing = machine.processor.packingCost, storing = 6;
   // A convolution's vectors run along its features, however few.
-  double lanesUsed = node.op == Op::Convolution && !machine.gpu
+  double lanesUsed = node.op == Op::Convolution && machine.processor.hasHostThreads
                          ? std::min(1.0, std::min(rows, columns) * double(byteWidth(type)) / 64)
                          : 1;
   cost.flops += 2 * size.terms();
   cost.seconds +=
       2 * size.terms() * machine.flop(type) / lanesUsed * (1 + packing / rows + packing / columns + storing / depth);
   cost.points = double(node.shape().elements()) * std::max(0.25, depth / 1024);
-  if (!machine.gpu)
+  if (machine.processor.packsPanels)
     cost.workspace =
         std::min(kPanelBytes, (std::min<int64_t>(size.rows, 128) + std::min<int64_t>(size.columns, 512)) *
                                   std::min<int64_t>(size.depth, 256) * std::max<int64_t>(byteWidth(type), 4));
@@ -56,7 +56,7 @@ void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machi
     // On a CPU each lane of a vector takes a line, and the table of roots costs about as much as four lines.
     int64_t lines = first.elements() / length;
     double charged = double(roundUp(lines, 64 / byteWidth(first.type)) + 4) / double(lines);
-    cost.seconds += cost.flops * (machine.gpu ? operation : machine.flop(first.type) * charged);
+    cost.seconds += cost.flops * (machine.processor.hasHostThreads ? machine.flop(first.type) * charged : operation);
     break;
   }
   default: {
@@ -97,7 +97,7 @@ GroupCost costOfGroup(const Graph &graph, const GraphTraits &traits, const Group
   else if (!group.folds.empty() && node.rounding == Rounding::Free)
     cost.points *= std::max(1.0, double(foldedCount(graph, node)) / 8);
   // Arithmetic hides part of the wait for memory, except where a CPU packs first and multiplies afterwards.
-  double exposed = traits[group.mainNode()].isContraction && !machine.gpu ? 1 : 0.5;
+  double exposed = traits[group.mainNode()].isContraction && machine.processor.packsPanels ? 1 : 0.5;
   cost.seconds = std::max(cost.seconds, memory) + exposed * std::min(cost.seconds, memory);
   return cost;
 }

@@ -13,8 +13,6 @@
 namespace snug {
 namespace {
 
-/// LLVM's time grows faster than a function's length, and long kernels spill.
-constexpr int kLargestKernel = 800, kLargestGpuKernel = 400;
 constexpr size_t kMostOutputs = 12, kMostFolds = 4;
 /// The most distinct evaluations of one node, unless its cone is next to nothing.
 constexpr int kMostCopies = 40, kTrivialCone = 4;
@@ -126,7 +124,7 @@ private:
     read.isAligned &= use.path == kAligned;
   }
 
-  bool isFull(int group) const { return groups[group].size > (machine.gpu ? kLargestGpuKernel : kLargestKernel); }
+  bool isFull(int group) const { return groups[group].size > machine.processor.largestKernel; }
 
   /// Whether putting the node off until `group` keeps more memory alive across other heavy work than it frees.
   bool holdsMemory(NodeId id, int group) const {
@@ -284,7 +282,7 @@ private:
         else if (node.op == Op::Reduce)
           use.path = innerPathOf(graph, node);
       } else if (traits[id].isContraction) {
-        bool slides = node.op == Op::Convolution && !machine.gpu;
+        bool slides = node.op == Op::Convolution && machine.processor.packsPanels;
         use.points = slides ? std::max(points / 16, kPackingRepeats * elements) : kPackingRepeats * elements;
       } else {
         ProductSize size = productSizeOf(graph, node);
@@ -328,7 +326,7 @@ private:
         overwrite(value, group);
       require(value, group);
       groups[group].reads.push_back({traits.storageOf(value), double(graph.shapeOf(value).bytes()), true});
-      markHeavy(group, isControlFlow(node) ? INT64_MAX : graph.shapeOf(value).bytes());
+      markHeavy(group, isControlFlow(node.op) ? INT64_MAX : graph.shapeOf(value).bytes());
     }
   }
 

@@ -81,7 +81,7 @@ Traits classify(const Graph &graph, const Node &node, bool broadcasts) {
   case Op::Slice:
   case Op::Reverse:
   case Op::DynamicSlice:
-  case Op::Window:
+  case Op::UnclampedSlice:
   case Op::Iota:
     break;
   case Op::Elementwise:
@@ -108,17 +108,28 @@ Traits classify(const Graph &graph, const Node &node, bool broadcasts) {
   case Op::Scatter:
     traits = {.role = Role::Update, .ownCost = 2 + costOfGather(node)};
     break;
-  default:
-    traits.role = node.op == Op::Opaque && node.as<OpaqueAttrs>().isConstant ? Role::Leaf : Role::Whole;
+  case Op::Opaque:
+    traits.role = node.as<OpaqueAttrs>().isConstant ? Role::Leaf : Role::Whole;
+    break;
+  case Op::Scan:
+  case Op::SelectAndScatter:
+  case Op::Sort:
+  case Op::Fft:
+  case Op::PlanarFft:
+  case Op::TriangularSolve:
+  case Op::Cholesky:
+  case Op::Lapack:
+  case Op::While:
+  case Op::For:
+  case Op::Case:
+  case Op::Call:
+    traits.role = Role::Whole;
+    break;
   }
   return traits;
 }
 
 } // namespace
-
-bool isControlFlow(const Node &node) {
-  return node.op == Op::While || node.op == Op::For || node.op == Op::Case || node.op == Op::Call;
-}
 
 void GraphTraits::gatherCone(const Graph &graph, NodeId id, ArrayRef<int> userCounts) {
   const Node &node = graph[id];

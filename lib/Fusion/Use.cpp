@@ -16,7 +16,7 @@ Path pathThrough(const Graph &graph, const Node &node, Path path, size_t operand
   path = mixHash(mixHash(path, uint64_t(node.op) << 32 | operand), withoutUnits(node.shape().dims));
   path = mixHash(path, withoutUnits(graph.shapeOf(node.operands[operand]).dims));
   if (const auto *dims = node.attributes ? std::get_if<Dims>(node.attributes.get()) : nullptr;
-      dims && node.op != Op::Window && node.op != Op::Concatenate)
+      dims && node.op != Op::UnclampedSlice && node.op != Op::Concatenate)
     return mixHash(mixHash(path, *dims), node.shape().dims);
   if (node.op == Op::Slice)
     return mixHash(mixHash(mixHash(path, node.as<SliceAttrs>().starts), node.as<SliceAttrs>().strides),

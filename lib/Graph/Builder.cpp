@@ -83,7 +83,8 @@ Value Builder::iota(Shape shape, int64_t dim) { return addOne(Op::Iota, {}, std:
 Value Builder::undefined(Shape shape) { return addOne(Op::Undefined, {}, std::move(shape)); }
 
 Value Builder::apply(ScalarOp op, ArrayRef<Value> operands) {
-  SNUG_CHECK(int(operands.size()) == arityOf(op) && op > ScalarOp::Bitcast, "bad elementwise operation");
+  SNUG_CHECK(int(operands.size()) == arityOf(op) && op != ScalarOp::Convert && op != ScalarOp::Bitcast,
+             "bad elementwise operation");
   Shape shape = shapeOf(operands.back());
   for (Value operand : operands)
     if (shapeOf(operand).rank() > 0)

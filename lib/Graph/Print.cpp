@@ -1,160 +1,106 @@
-//===- Print.cpp - Graphs as text, for tests and debugging ----------------===//
+//===- Print.cpp - Writes a graph as text ---------------------------------===//
 
-#include "snug/Graph/Graph.h"
+#include "Syntax.h"
+#include "snug/Graph/Text.h"
 
 #include <fmt/format.h>
-
-#include <array>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/JSON.h>
 
 namespace snug {
 namespace {
 
-std::string list(const Dims &dims) { return fmt::format("[{}]", fmt::join(dims, ",")); }
+/// A longer constant is written as its bytes.
+constexpr int64_t kMostDecimalElements = 8;
 
-struct AttributePrinter {
-  std::string operator()(std::monostate) const { return ""; }
-  std::string operator()(ScalarOp) const { return ""; }
-  std::string operator()(const Dims &dims) const { return " dims=" + list(dims); }
-  std::string operator()(const Tensor &tensor) const {
-    if (tensor.shape().elements() > 8 || isComplex(tensor.shape().type))
-      return " ...";
-    std::string text;
-    for (int64_t i = 0; i < tensor.shape().elements(); ++i)
-      text += fmt::format(" {:.9g}", tensor.numberAt(i));
-    return text;
-  }
-  std::string operator()(const SliceAttrs &a) const {
-    return " starts=" + list(a.starts) + " strides=" + list(a.strides);
-  }
-  std::string operator()(const PadAttrs &a) const { return " low=" + list(a.low) + " interior=" + list(a.interior); }
-  std::string operator()(const IndexingAttrs &a) const {
-    return " indexed=" + list(a.indexedDims) + " window=" + list(a.windowDims) + " index=" + list(a.indexDims) +
-           (a.unique ? " unique" : "");
-  }
-  std::string operator()(const WindowAttrs &a) const {
-    return " sizes=" + list(a.sizes) + " strides=" + list(a.strides) + " low=" + list(a.low) + " high=" + list(a.high) +
-           " dilations=" + list(a.baseDilations) + list(a.windowDilations);
-  }
-  std::string operator()(const ScanAttrs &a) const {
-    return fmt::format(" dim={}{}", a.dim, a.reverse ? " reverse" : "");
-  }
-  std::string operator()(const DotAttrs &a) const { return " " + list(a.lhs) + "x" + list(a.rhs); }
-  std::string operator()(const ConvolutionAttrs &a) const {
-    return fmt::format(" {}x{}->{}{} groups={},{}", list(a.input), list(a.kernel), list(a.output), (*this)(a.window),
-                       a.featureGroups, a.batchGroups);
-  }
-  std::string operator()(const FftAttrs &a) const {
-    return fmt::format(" kind={} lengths={}", int(a.kind), list(a.lengths));
-  }
-  std::string operator()(const PlanarFftAttrs &a) const {
-    return fmt::format(" dim={}{}", a.dim, a.inverse ? " inverse" : "");
-  }
-  std::string operator()(const TriangularSolveAttrs &a) const {
-    return fmt::format(" {} {}{}{}", a.left ? "left" : "right", a.lower ? "lower" : "upper",
-                       a.transpose ? " transpose" : "", a.unitDiagonal ? " unit" : "");
-  }
-  std::string operator()(const LapackAttrs &a) const {
-    return fmt::format(" routine={} {} mode={} batch={}", int(a.routine), nameOf(a.type), a.mode ? a.mode : '-',
-                       a.batchRank);
-  }
-  std::string operator()(const ForAttrs &a) const { return fmt::format(" trips={} workers={}", a.trips, a.workers); }
-  std::string operator()(const OpaqueAttrs &a) const { return " " + a.name; }
-};
-
-std::string names(const Graph &graph, ArrayRef<Value> values) {
-  std::string text;
-  for (Value value : values) {
-    text += fmt::format("{}%{}", text.empty() ? "" : ", ", value.node);
-    if (graph[value].resultCount() > 1)
-      text += fmt::format("#{}", value.result);
-  }
-  return text;
+std::string decimal(const Tensor &tensor, int64_t index) {
+  DType type = tensor.shape().type;
+  if (!isFloat(type))
+    return isSigned(type) ? fmt::to_string(tensor.integerAt(index)) : fmt::to_string(tensor.bitsAt(index));
+  return type == DType::F64 ? fmt::to_string(tensor.numberAt(index)) : fmt::format("{:.9g}", tensor.numberAt(index));
 }
 
-void print(const Graph &graph, const std::string &indent, std::string &out) {
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node &node = graph[id];
-    out += fmt::format("{}%{} =", indent, id);
-    for (const Shape &shape : node.shapes)
-      out += " " + shape.str();
-    out += fmt::format(" {}({})", node.op == Op::Elementwise ? nameOf(node.as<ScalarOp>()) : nameOf(node.op),
-                       names(graph, node.operands));
-    if (node.attributes)
-      out += std::visit(AttributePrinter{}, *node.attributes);
-    for (const Region &region : node.regions) {
-      if (std::optional<ScalarOp> combiner = node.op < Op::Barrier ? simpleCombiner(*region) : std::nullopt) {
-        out += fmt::format(" {{{}}}", nameOf(*combiner));
-        continue;
-      }
-      out += " {\n";
-      print(*region, indent + "  ", out);
-      out += indent + "}";
+class Printer {
+public:
+  void print(const Graph &graph, const std::string &indent) {
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      const Node &node = graph[id];
+      text += fmt::format("{}%{} =", indent, id);
+      for (const Shape &shape : node.shapes)
+        text += " " + shape.str();
+      text += fmt::format(" {}({})", node.op == Op::Elementwise ? nameOf(node.as<ScalarOp>()) : nameOf(node.op),
+                          names(graph, node.operands));
+      if (node.attributes)
+        std::visit([&](auto attributes) { spell(*this, attributes); }, *node.attributes);
+      Rounding rounding = node.rounding;
+      spell(*this, rounding);
+      for (const Region &region : node.regions)
+        printRegion(node, *region, indent);
+      text += "\n";
     }
-    out += "\n";
+    text += indent + "return " + names(graph, graph.results) + "\n";
   }
-  out += indent + "return " + names(graph, graph.results) + "\n";
-}
+
+  void operator()(const auto &...items) { (write(items), ...); }
+  void flag(const char *word, bool isSet) { text += isSet ? word : ""; }
+  void choice(auto field, ArrayRef<const char *> words) { text += words[size_t(field)]; }
+
+  std::string text;
+
+private:
+  static std::string names(const Graph &graph, ArrayRef<Value> values) {
+    std::string list;
+    for (Value value : values) {
+      list += fmt::format("{}%{}", list.empty() ? "" : ", ", value.node);
+      if (graph[value].resultCount() > 1)
+        list += fmt::format("#{}", value.result);
+    }
+    return list;
+  }
+
+  void printRegion(const Node &node, const Graph &region, const std::string &indent) {
+    if (std::optional<ScalarOp> combiner = isControlFlow(node.op) ? std::nullopt : simpleCombiner(region)) {
+      DType type = region[0].shape().type;
+      text += fmt::format(" {{{}{}}}", nameOf(*combiner),
+                          type == node.shape().type ? "" : fmt::format(" {}", nameOf(type)));
+      return;
+    }
+    text += " {\n";
+    print(region, indent + "  ");
+    text += indent + "}";
+  }
+
+  void write(const char *literal) { text += literal; }
+  void write(int number) { text += fmt::to_string(number); }
+  void write(int64_t number) { text += fmt::to_string(number); }
+  void write(char mode) { text += mode ? mode : '-'; }
+  void write(DType type) { text += nameOf(type); }
+  void write(const Dims &dims) { text += fmt::format("[{}]", fmt::join(dims, ",")); }
+
+  void write(const std::string &quoted) {
+    llvm::raw_string_ostream out(text);
+    out << llvm::json::Value(llvm::json::isUTF8(quoted) ? quoted : llvm::json::fixUTF8(quoted));
+  }
+
+  void write(const Tensor &tensor) {
+    const Shape &shape = tensor.shape();
+    // Decimals lose a NaN's payload.
+    bool isExact = shape.elements() <= kMostDecimalElements && !isComplex(shape.type);
+    std::string decimals;
+    for (int64_t i = 0; isExact && i < shape.elements(); ++i) {
+      isExact = parseElement(shape.type, decimal(tensor, i)) == tensor.bitsAt(i);
+      decimals += " " + decimal(tensor, i);
+    }
+    text += isExact ? decimals : " bytes=" + llvm::toHex(ArrayRef(tensor.as<uint8_t>(), shape.bytes()));
+  }
+};
 
 } // namespace
 
-std::string_view nameOf(ScalarOp op) {
-  static constexpr std::array names = {"convert",   "bitcast", "neg",   "abs",  "sign",        "not",
-                                       "popcount",  "clz",     "floor", "ceil", "round-even",  "round-away",
-                                       "is-finite", "sqrt",    "rsqrt", "cbrt", "exp",         "expm1",
-                                       "log",       "log1p",   "tanh",  "sin",  "cos",         "tan",
-                                       "erf",       "real",    "imag",  "add",  "sub",         "mul",
-                                       "div",       "rem",     "min",   "max",  "pow",         "atan2",
-                                       "and",       "or",      "xor",   "shl",  "shr-logical", "shr-arithmetic",
-                                       "complex",   "eq",      "ne",    "lt",   "le",          "gt",
-                                       "ge",        "select",  "fma"};
-  static_assert(names.size() == size_t(ScalarOp::Fma) + 1);
-  return names[size_t(op)];
-}
-
-std::string_view nameOf(Op op) {
-  static constexpr std::array names = {"parameter",
-                                       "constant",
-                                       "iota",
-                                       "undefined",
-                                       "elementwise",
-                                       "broadcast",
-                                       "transpose",
-                                       "reshape",
-                                       "slice",
-                                       "pad",
-                                       "concatenate",
-                                       "reverse",
-                                       "dynamic-slice",
-                                       "window",
-                                       "gather",
-                                       "reduce",
-                                       "reduce-window",
-                                       "scan",
-                                       "dot",
-                                       "convolution",
-                                       "dynamic-update-slice",
-                                       "scatter",
-                                       "select-and-scatter",
-                                       "sort",
-                                       "fft",
-                                       "planar-fft",
-                                       "triangular-solve",
-                                       "cholesky",
-                                       "lapack",
-                                       "barrier",
-                                       "while",
-                                       "for",
-                                       "case",
-                                       "call",
-                                       "opaque"};
-  static_assert(names.size() == size_t(Op::Opaque) + 1);
-  return names[size_t(op)];
-}
-
 std::string printGraph(const Graph &graph) {
-  std::string out;
-  print(graph, "", out);
-  return out;
+  Printer printer;
+  printer.print(graph, "");
+  return std::move(printer.text);
 }
 
 } // namespace snug

@@ -7,6 +7,7 @@
 #include "Text/Input.h"
 
 #include "snug/Dialect/Dialect.h"
+#include "snug/Graph/Verify.h"
 #include "snug/Import/Export.h"
 
 #include <fmt/format.h>
@@ -55,7 +56,9 @@ struct Parsed {
 
 Module lower(const Text &text) {
   Parsed parsed(text);
-  return Lowering(text, parsed.top).run();
+  Module module = Lowering(text, parsed.top).run();
+  verifyGraph(module.entry, Form::Imported, "import");
+  return module;
 }
 
 /// An operation has one location, which is normally in the user's program. An error needs its place in the text

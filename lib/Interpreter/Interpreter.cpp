@@ -61,7 +61,7 @@ std::vector<Tensor> interpretNode(const Node &node, ArrayRef<Tensor> operands) {
   case Op::Reshape: return {operands.front().viewedAs(node.shape())};
   case Op::Broadcast: case Op::Transpose: case Op::Slice: case Op::Reverse: case Op::DynamicSlice:
     return {stridedView(node, operands)};
-  case Op::Pad: case Op::Window: return {shifted(node, operands)};
+  case Op::Pad: case Op::UnclampedSlice: return {shifted(node, operands)};
   case Op::Concatenate: return {concatenate(node, operands)};
   case Op::Gather: return {gather(node, operands)};
   case Op::Reduce: return reduce(node, operands);

@@ -44,7 +44,7 @@ public:
 
   /// Fortran takes every argument by pointer, then the length of each character argument by value.
   void call(const char *realName, const char *complexName, Arguments arguments) const {
-    char prefix = "sdcz"[int(type) - int(DType::F32)];
+    char prefix = infoOf(type).lapackPrefix;
     std::string name = prefix + std::string(isComplex(type) ? complexName : realName) + "_";
     void *routine = snug_lapack_routine(&findLapack(), name.c_str());
     if (!routine)

@@ -278,9 +278,9 @@ private:
     Function function;
     program.openArea();
     for (NodeId id = 0; id < callee.parameterCount; ++id)
-      function.parameters.push_back(program.temporary(callee[id].shape(), source, "parameter"));
+      function.parameters.push_back(program.temporary(callee[id].shape(), source, "parameter", Purpose::Port));
     for (const Shape &shape : node.shapes)
-      function.results.push_back(program.temporary(shape, source, "result"));
+      function.results.push_back(program.temporary(shape, source, "result", Purpose::Port));
     int start = program.now();
     Block body = bufferizeRegion(node, node.regions[0], function.parameters, function.results);
     for (BufferId buffer : llvm::concat<BufferId>(function.parameters, function.results))
@@ -408,8 +408,7 @@ Program bufferize(const Graph &entry, const Signature &signature, const Target &
   for (const Alias &alias : signature.aliases)
     parameters[alias.argument] = results[alias.output];
 
-  Block block =
-      RegionBufferizer(shared, entry, {.threads = target.isGpu() ? 1 : target.threads}, results).run(parameters);
+  Block block = RegionBufferizer(shared, entry, {.threads = target.hostThreads()}, results).run(parameters);
   Program program = shared.program.finish(std::move(block));
   std::string fault = findMemoryFault(program);
   SNUG_CHECK(fault.empty(), fault);

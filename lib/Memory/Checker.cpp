@@ -55,8 +55,8 @@ private:
     require(buffer.first <= time && time <= buffer.last, id, "is used while it is not alive");
     // A function's parameters outlive any loop around a call only by chance, and have space of their own.
     for (auto [start, end] : loops)
-      require(buffer.first > start || buffer.last >= end || buffer.origin == "parameter" || buffer.origin == "result",
-              id, "dies inside a loop that needs it again");
+      require(buffer.first > start || buffer.last >= end || buffer.purpose == Purpose::Port, id,
+              "dies inside a loop that needs it again");
   }
 
   void checkLaunch(const Step &step) {

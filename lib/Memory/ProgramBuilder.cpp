@@ -26,7 +26,7 @@ constexpr size_t kReadersNamed = 3;
 
 /// Padding to a cache line would waste over 2% of a small array, so that is aligned only as far as its size allows.
 int64_t alignmentOf(const Buffer &buffer, const Target &target) {
-  if (buffer.bytes >= 50 * kCacheLine || buffer.origin == "workspace")
+  if (buffer.bytes >= 50 * kCacheLine || buffer.purpose == Purpose::Workspace)
     return int64_t(std::bit_ceil(uint64_t(std::min(buffer.bytes, kCacheLine))));
   int64_t least = target.isGpu() && buffer.bytes >= kAlignedBufferBytes ? kGpuVectorBytes : 1;
   return std::clamp(buffer.bytes & -buffer.bytes, least, kCacheLine);
@@ -105,8 +105,9 @@ BufferId ProgramBuilder::constant(const Node &node, int result) {
   return id;
 }
 
-BufferId ProgramBuilder::temporary(const Shape &shape, SourceId source, std::string origin) {
-  return areas.back().emplace_back(add({.shape = shape, .source = source, .origin = std::move(origin)}));
+BufferId ProgramBuilder::temporary(const Shape &shape, SourceId source, std::string origin, Purpose purpose) {
+  return areas.back().emplace_back(
+      add({.purpose = purpose, .shape = shape, .source = source, .origin = std::move(origin)}));
 }
 
 void ProgramBuilder::redirect(BufferId from, BufferId to) {
@@ -149,7 +150,7 @@ Step ProgramBuilder::launch(Kernel kernel, ArrayRef<BufferId> buffers, SourceId 
   int number = internKernel(std::move(kernel));
   BufferId workspace = kNoBuffer;
   if (workspaces[number] > 0) {
-    workspace = temporary({DType::U8, {workspaces[number]}}, source, "workspace");
+    workspace = temporary({DType::U8, {workspaces[number]}}, source, "workspace", Purpose::Workspace);
     program.buffers[workspace].reason = fmt::format("working memory of a {} kernel", kindOf(program.kernels[number]));
   }
   Step launch = step(Step::Kind::Launch, source);
@@ -174,7 +175,7 @@ int64_t ProgramBuilder::packArea(int64_t base) {
   for (BufferId id : areas.back()) {
     const Buffer &buffer = program.buffers[id];
     intervals.push_back({buffer.first, buffer.last, buffer.bytes, alignmentOf(buffer, program.target)});
-    if (buffer.origin != "workspace" && buffer.origin != "frames")
+    if (buffer.purpose != Purpose::Workspace && buffer.purpose != Purpose::Frames)
       program.footprint.largestBuffer = std::max(program.footprint.largestBuffer, buffer.bytes);
   }
   Packing packing = pack(intervals);
@@ -189,7 +190,7 @@ void ProgramBuilder::closeFrame(Step &loop) {
   loop.frameBytes = roundUp(packArea(0), kCacheLine);
   std::vector<BufferId> members = std::move(areas.back());
   areas.pop_back();
-  loop.workspace = temporary({DType::U8, {loop.workers * loop.frameBytes}}, loop.source, "frames");
+  loop.workspace = temporary({DType::U8, {loop.workers * loop.frameBytes}}, loop.source, "frames", Purpose::Frames);
   program.buffers[loop.workspace].reason = fmt::format("the tiles of a loop, for each of {} threads", loop.workers);
   program.buffers[loop.workspace].last = loop.time;
   keepAlive(loop.workspace, loop.time);

@@ -21,7 +21,7 @@ public:
   BufferId output(int index) const { return BufferId(program.signature.arguments.size()) + index; }
   /// For a Constant node, or an Opaque one that stands for a constant.
   BufferId constant(const Node &node, int result);
-  BufferId temporary(const Shape &shape, SourceId source, std::string origin);
+  BufferId temporary(const Shape &shape, SourceId source, std::string origin, Purpose purpose = Purpose::Array);
   /// Makes every use of the temporary `from`, past and future, a use of `to`.
   void redirect(BufferId from, BufferId to);
   /// Adds to the reason why a buffer exists.

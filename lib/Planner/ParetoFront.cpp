@@ -6,13 +6,14 @@
 #include "snug/Fusion/ElementEmitter.h"
 #include "snug/Fusion/Explicit.h"
 #include "snug/Fusion/KernelFormation.h"
+#include "snug/Graph/Verify.h"
 #include "snug/Memory/Bufferize.h"
 #include "snug/Support/Error.h"
 #include "snug/Support/Strings.h"
 #include "snug/Transforms/Checkpoint.h"
+#include "snug/Transforms/OnlineSoftmax.h"
 #include "snug/Transforms/Pinning.h"
 #include "snug/Transforms/Pipeline.h"
-#include "snug/Transforms/OnlineSoftmax.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -47,11 +48,11 @@ class ParetoFront {
 public:
   ParetoFront(const Module &module, const PlanOptions &options, Measure measure)
       : module(module), options(options), estimator(options.target, measure),
-        setting{options.target.isGpu() ? 1 : options.target.threads, {}} {
+        setting{options.target.hostThreads(), {}} {
     setting.ties.assign(module.signature.outputs.size(), -1);
     for (const Alias &alias : module.signature.aliases)
       setting.ties[alias.output] = alias.argument;
-    Graph prepared = prepareForPlanning(module.entry, {options.strictMath, options.target.isGpu()});
+    Graph prepared = prepareForPlanning(module.entry, options.forTransforms());
     starts.push_back(estimator.draft(makeExplicit(prepared), setting));
     size = estimator.work;
     if (std::optional<Graph> streamed = withOnlineSoftmax(prepared))
@@ -106,7 +107,7 @@ private:
   }
 
   DraftRef findFastest() {
-    Machine machine{estimator.gpu};
+    Machine machine{estimator.processor};
     DraftRef fastest = speedUp(starts.front(), kNoLimit);
     // Replaying cheap steps can cost less than writing their results to memory.
     size_t worthTrying = firstCheckpointed + (fastest->peakBytes > kLargestUnreplayed);
@@ -154,9 +155,10 @@ private:
               .moves = draft.moves,
               .seconds = draft.seconds,
               .flops = draft.flops};
+    verifyGraph(plan.graph, Form::Explicit, "the planner");
     plan.program =
         bufferize(plan.graph, module.signature, options.target, [&](const Graph &graph, RegionContext context) {
-          return scheduleGraph(graph, context, options.target.isGpu());
+          return scheduleGraph(graph, context, options.target.processor());
         });
     return plan;
   }
@@ -197,7 +199,7 @@ private:
 } // namespace
 
 void walkParetoFront(const Module &module, const PlanOptions &options, Measure measure,
-                   llvm::function_ref<bool(Plan)> visit) {
+                     llvm::function_ref<bool(Plan)> visit) {
   try {
     ParetoFront(module, options, measure).descend(visit);
   } catch (const NotScalar &node) {

@@ -116,7 +116,7 @@ cpu::LapackPlan planLapack(const Kernel &kernel) {
   static_assert(int(Routine::Gesvd) == int(LapackAttrs::Routine::Gesvd), "both list the routines in one order");
   const auto &[attrs, batch, rows, columns] = std::get<LapackKernel>(kernel.body);
   cpu::LapackPlan plan{.routine = Routine(attrs.routine),
-                       .prefix = "sdcz"[int(attrs.type) - int(DType::F32)],
+                       .prefix = infoOf(attrs.type).lapackPrefix,
                        .mode = attrs.mode,
                        .elementBytes = byteWidth(attrs.type),
                        .realBytes = byteWidth(realType(attrs.type)),

@@ -4,18 +4,14 @@
 
 #include "Expand/FirstNan.h"
 #include "Rewriting.h"
-#include "snug/Transforms/Checkpoint.h"
+#include "snug/Graph/Verify.h"
 #include "snug/Transforms/Passes.h"
-#include "snug/Transforms/OnlineSoftmax.h"
 
 namespace snug {
-namespace {
 
 Graph expand(const Graph &graph, const TransformOptions &options) {
   return preferFirstNan(expandCompounds(expandComplex(formScans(graph), options)));
 }
-
-} // namespace
 
 Graph reshapeUnitBroadcasts(Graph graph) {
   return rewriteNodes(std::move(graph), Op::Broadcast, [](Builder &builder, const Node &node) -> Values {
@@ -32,30 +28,9 @@ Graph prepareForPlanning(const Graph &graph, const TransformOptions &options) {
   result = moveIntoLoops(std::move(result), options);
   // This hides the dots and products that the rules above look for.
   result = unrollShortDims(std::move(result), options);
-  return reshapeUnitBroadcasts(std::move(result));
-}
-
-ArrayRef<NamedPass> transformPasses() {
-  using Options = const TransformOptions &;
-  static constexpr NamedPass passes[] = {
-      {"expand", "Expand complex numbers, FFTs and select-and-scatter", expand},
-      {"simplify", "Expand, then merge repeats, fold constants and tidy loops",
-       [](const Graph &graph, Options options) { return simplify(expand(graph, options)); }},
-      {"shrink", "Simplify, then apply the rewrites that compute or store less",
-       [](const Graph &graph, Options options) { return shrink(simplify(expand(graph, options)), options); }},
-      {"prepare", "Run everything that comes before planning", prepareForPlanning},
-      {"running-maximum", "Prepare, then read each long softmax row once",
-       [](const Graph &graph, Options options) {
-         Graph prepared = prepareForPlanning(graph, options);
-         return withOnlineSoftmax(prepared).value_or(prepared);
-       }},
-      {"checkpoint", "Prepare, then replay loops in the way that recomputes least",
-       [](const Graph &graph, Options options) {
-         Graph prepared = prepareForPlanning(graph, options);
-         return CheckpointedVersions(prepared).next().value_or(prepared);
-       }},
-  };
-  return passes;
+  result = reshapeUnitBroadcasts(std::move(result));
+  verifyGraph(result, Form::Prepared, "rewriting");
+  return result;
 }
 
 } // namespace snug

@@ -9,10 +9,6 @@
 
 namespace snug {
 
-constexpr bool isLoop(Op op) { return op == Op::While || op == Op::For; }
-/// The regions of any other operation are combiners or comparators.
-constexpr bool isControlFlow(Op op) { return isLoop(op) || op == Op::Case || op == Op::Call; }
-
 /// Applies `rewrite` to a graph and to the regions inside it, innermost first. A shared region is rewritten once.
 Graph rewriteGraphs(Graph graph, llvm::function_ref<Graph(Graph)> rewrite);
 

@@ -15,6 +15,6 @@ Operation formLoopKernel(const Graph &graph, const GraphTraits &traits, const Gr
 /// The kernel of a Whole node that is not control flow.
 Operation formLibraryKernel(const Graph &graph, const GraphTraits &traits, NodeId id);
 
-Schedule scheduleGraph(const Graph &graph, RegionContext context, bool gpu);
+Schedule scheduleGraph(const Graph &graph, RegionContext context, const Processor &processor);
 
 } // namespace snug

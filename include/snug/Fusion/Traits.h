@@ -21,8 +21,6 @@ enum class Role : uint8_t {
 /// Parallel axes up to this long are unrolled, so what does not depend on them is computed once.
 constexpr int64_t kUnrolledExtent = 4;
 
-bool isControlFlow(const Node &node);
-
 /// A node's *cone* is the node with all the maps that feed it, down to values that must be in memory.
 struct Traits {
   Role role = Role::Whole;

@@ -6,10 +6,6 @@
 
 namespace snug {
 
-constexpr bool isFold(Op op) {
-  return op == Op::Reduce || op == Op::ReduceWindow || op == Op::Dot || op == Op::Convolution;
-}
-
 /// A Dot or Convolution as a batch of matrix products.
 struct ProductSize {
   int64_t batch = 1, rows = 1, columns = 1, depth = 1;

@@ -9,6 +9,7 @@
 
 #pragma once
 
+#include "snug/Graph/Op.h"
 #include "snug/Graph/ScalarOp.h"
 #include "snug/Graph/Tensor.h"
 
@@ -21,47 +22,7 @@
 
 namespace snug {
 
-/// Each comment gives operands, [attributes] and {regions}. `xs...` are as many arrays as the node has results.
-enum class Op : uint8_t {
-  Parameter,    ///< Node i is parameter i.
-  Constant,     ///< [Tensor]
-  Iota,         ///< [Dims: the one counted dimension]
-  Undefined,    ///< An array whose elements are written before they are read.
-  Elementwise,  ///< operands with the result's dimensions [ScalarOp]
-  Broadcast,    ///< x [Dims: the result dimension of each of x's, in any order]. Extents match exactly.
-  Transpose,    ///< x [Dims: the dimension of x that each result dimension comes from]
-  Reshape,      ///< x
-  Slice,        ///< x [SliceAttrs]
-  Pad,          ///< x, scalar [PadAttrs]
-  Concatenate,  ///< operands [Dims: the one joined dimension]
-  Reverse,      ///< x [Dims]
-  DynamicSlice, ///< x, one integer scalar start per dimension. Starts are clamped.
-  Window,       ///< x, S64 scalar start [Dims: the one sliced dimension]. Elements outside x are unspecified.
-  Gather,       ///< x, indices... [IndexingAttrs]. Starts are clamped.
-  Reduce,       ///< xs..., scalar inits... [Dims, ascending] {(accumulators..., elements...) -> accumulators...}
-  ReduceWindow, ///< As Reduce [WindowAttrs]. Padding is skipped; windows are folded in row-major order.
-  Scan,         ///< xs... [ScanAttrs] {as Reduce's, associative}: every inclusive prefix. The combiner's types may
-                ///< be wider than the arrays'.
-  Dot,          ///< lhs, rhs of one type [DotAttrs]. The result's type may be wider.
-  Convolution,  ///< input, kernel of one type [ConvolutionAttrs]. The result's type may be wider.
-  DynamicUpdateSlice, ///< x, update, one integer scalar start per dimension. Starts are clamped.
-  Scatter,            ///< xs..., updates..., indices... [IndexingAttrs] {(old..., updates...) -> new...}
-  SelectAndScatter,   ///< x, source, scalar init [WindowAttrs] {select, scatter}
-  Sort,               ///< xs... [Dims: the one sorted dimension] {(a0, b0, a1, b1...) -> a before b}. Always stable.
-                      ///< A result shorter than its operand keeps the first elements: top-k.
-  Fft,                ///< x [FftAttrs], as in StableHLO.
-  PlanarFft,          ///< real, imaginary [PlanarFftAttrs] -> real, imaginary. Never scaled.
-  TriangularSolve,    ///< a, b with equal batch dimensions [TriangularSolveAttrs]
-  Cholesky,           ///< a. Reads the lower triangle and zeroes the upper. If a is not positive definite, NaNs follow.
-  Lapack,             ///< operands [LapackAttrs]
-  Barrier,            ///< xs..., returned unchanged. Nothing is merged or moved across it.
-  While,              ///< carries..., invariants... {condition, body}. Both take every operand; body returns carries.
-  For,                ///< carries..., invariants... [ForAttrs] {(S64 index, carries..., invariants...) -> carries...}
-  Case,               ///< S32 scalar, arguments... {branches, each taking every argument}. Out of range: the last.
-  Call,               ///< arguments... {callee}. Kept only where inlining would blow the module up.
-  Opaque,             ///< operands [OpaqueAttrs]. It can be planned and reported, but not run.
-};
-std::string_view nameOf(Op op);
+using NoAttrs = std::monostate;
 
 struct SliceAttrs {
   Dims starts, strides;
@@ -167,9 +128,9 @@ struct OpaqueAttrs {
   bool operator==(const OpaqueAttrs &) const = default;
 };
 
-using Attributes = std::variant<std::monostate, ScalarOp, Dims, Tensor, SliceAttrs, PadAttrs, IndexingAttrs,
-                                WindowAttrs, ScanAttrs, DotAttrs, ConvolutionAttrs, FftAttrs, PlanarFftAttrs,
-                                TriangularSolveAttrs, LapackAttrs, ForAttrs, OpaqueAttrs>;
+using Attributes =
+    std::variant<NoAttrs, ScalarOp, Dims, Tensor, SliceAttrs, PadAttrs, IndexingAttrs, WindowAttrs, ScanAttrs, DotAttrs,
+                 ConvolutionAttrs, FftAttrs, PlanarFftAttrs, TriangularSolveAttrs, LapackAttrs, ForAttrs, OpaqueAttrs>;
 
 using NodeId = int32_t;
 /// An index into `Module::sources`; 0 is unknown.
@@ -239,7 +200,7 @@ Graph withoutDeadNodes(Graph graph);
 /// The operation of a region that is exactly `(a, b) -> a op b` or `b op a`, for a commutative, associative `op`.
 std::optional<ScalarOp> simpleCombiner(const Graph &region);
 
-/// One line per node, regions indented: for tests and debugging.
+/// One line per node, regions indented. `parseGraph` reads it back.
 std::string printGraph(const Graph &graph);
 
 } // namespace snug

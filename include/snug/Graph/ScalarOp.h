@@ -11,25 +11,37 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace snug {
 
-// clang-format off
 enum class ScalarOp : uint8_t {
-  // One operand. Bitcast keeps the width. Real, Imag and Complex exist only until complex numbers are expanded.
-  Convert, Bitcast, Neg, Abs, Sign, Not, Popcount, Clz, Floor, Ceil, RoundEven, RoundAway, IsFinite,
-  Sqrt, Rsqrt, Cbrt, Exp, Expm1, Log, Log1p, Tanh, Sin, Cos, Tan, Erf, Real, Imag,
-  // Two operands.
-  Add, Sub, Mul, Div, Rem, Min, Max, Pow, Atan2, And, Or, Xor, Shl, ShrLogical, ShrArithmetic, Complex,
-  Eq, Ne, Lt, Le, Gt, Ge,
-  // Three operands. Fma is a * b + c, rounded once.
-  Select, Fma,
+#define SNUG_SCALAR_OP(name, ...) name,
+#include "snug/Graph/ScalarOps.def"
 };
-// clang-format on
 
-constexpr int arityOf(ScalarOp op) { return op < ScalarOp::Add ? 1 : op < ScalarOp::Select ? 2 : 3; }
-constexpr bool isComparison(ScalarOp op) { return op >= ScalarOp::Eq && op <= ScalarOp::Ge; }
-std::string_view nameOf(ScalarOp op);
+struct ScalarOpInfo {
+  ScalarOp op;
+  std::string_view name;
+  int arity;
+  bool isComparison;
+};
+
+inline constexpr ScalarOpInfo kScalarOps[] = {
+#define SNUG_SCALAR_OP(name, ...) {ScalarOp::name, __VA_ARGS__},
+#include "snug/Graph/ScalarOps.def"
+};
+
+constexpr std::string_view nameOf(ScalarOp op) { return kScalarOps[size_t(op)].name; }
+constexpr int arityOf(ScalarOp op) { return kScalarOps[size_t(op)].arity; }
+constexpr bool isComparison(ScalarOp op) { return kScalarOps[size_t(op)].isComparison; }
+
+constexpr std::optional<ScalarOp> parseScalarOp(std::string_view name) {
+  for (const ScalarOpInfo &info : kScalarOps)
+    if (info.name == name)
+      return info.op;
+  return std::nullopt;
+}
 
 } // namespace snug

@@ -1,6 +1,8 @@
-//===- Shape.h - Element types and array shapes ---------------------------===//
+//===- Shape.h - Array shapes ---------------------------------------------===//
 
 #pragma once
+
+#include "snug/Graph/DType.h"
 
 #include <llvm/ADT/ArrayRef.h>
 #include <llvm/ADT/SmallVector.h>
@@ -14,24 +16,6 @@ namespace snug {
 
 using llvm::ArrayRef;
 using llvm::SmallVector;
-
-/// `Pred` takes one byte in memory, 0 or 1.
-enum class DType : uint8_t { Pred, S8, S16, S32, S64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128 };
-
-constexpr bool isSigned(DType type) { return type >= DType::S8 && type <= DType::S64; }
-constexpr bool isUnsigned(DType type) { return type >= DType::U8 && type <= DType::U64; }
-constexpr bool isInteger(DType type) { return isSigned(type) || isUnsigned(type); }
-constexpr bool isFloat(DType type) { return type >= DType::F16 && type <= DType::F64; }
-constexpr bool isHalf(DType type) { return type == DType::F16 || type == DType::BF16; }
-constexpr bool isComplex(DType type) { return type >= DType::C64; }
-
-int64_t byteWidth(DType type);
-/// The type of a complex number's parts; any other type is its own.
-DType realType(DType type);
-DType integerType(int64_t bytes, bool isSigned);
-/// HLO's spelling: "pred", "s32", "bf16".
-std::string_view nameOf(DType type);
-std::optional<DType> parseDType(std::string_view name);
 
 using Dims = SmallVector<int64_t, 5>;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "snug/Program/Program.h"
+#include "snug/Transforms/Pipeline.h"
 
 namespace snug {
 
@@ -18,6 +19,10 @@ struct PlanOptions {
   Target target;
   /// Forbids rewrites that can differ on infinities and NaNs.
   bool strictMath = false;
+
+  TransformOptions forTransforms() const {
+    return {strictMath, !target.processor().hasHostThreads, target.processor().wideCost};
+  }
 };
 
 /// One decision, for the report.

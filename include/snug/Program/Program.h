@@ -26,8 +26,16 @@ enum class Storage : uint8_t {
   Frame,    ///< Private to a worker of a parallel loop: `offset` is from the start of that worker's frame.
 };
 
+enum class Purpose : uint8_t {
+  Array,     ///< Holds a value of the graph.
+  Port,      ///< A parameter or result of one of `Program::functions`.
+  Workspace, ///< A kernel's own.
+  Frames,    ///< Holds the frames of a parallel loop's workers.
+};
+
 struct Buffer {
   Storage storage = Storage::Arena;
+  Purpose purpose = Purpose::Array;
   int index = 0;
   int64_t offset = 0, bytes = 0;
   /// For `Frame` storage, the arena buffer that holds all the frames.
@@ -38,7 +46,7 @@ struct Buffer {
   /// U8 for workspace and frames.
   Shape shape;
   SourceId source = 0;
-  /// The operation that first writes it ("dot", "exp"), or "workspace" or "frames".
+  /// The operation that first writes it ("dot", "exp"), or "workspace" or "frames". Only for display.
   std::string origin;
   /// Why it exists, as a clause: "read by a sort along dimension 1".
   std::string reason;

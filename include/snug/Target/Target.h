@@ -8,6 +8,7 @@
 #pragma once
 
 #include "snug/Kernel/Kernel.h"
+#include "snug/Target/Processor.h"
 
 namespace snug {
 
@@ -18,6 +19,9 @@ struct Target {
   int threads = 8;
 
   bool isGpu() const { return sm != 0; }
+  const Processor &processor() const;
+  /// The threads that the plan itself deals work to.
+  int hostThreads() const { return processor().hasHostThreads ? threads : 1; }
 };
 
 /// "cpu" or "sm_90", and back.

@@ -38,7 +38,4 @@ private:
   double bytes = 0;
 };
 
-/// All of those versions.
-std::vector<Graph> checkpointLoops(const Graph &graph);
-
 } // namespace snug

@@ -24,6 +24,9 @@ Graph expandComplex(const Graph &graph, const TransformOptions &options);
 /// half-precision linear algebra. Takes no complex numbers.
 Graph expandCompounds(Graph graph);
 
+/// All of the expansions above, and an `argmax` that finds the first NaN in any order.
+Graph expand(const Graph &graph, const TransformOptions &options);
+
 /// Merges repeats, folds constants and tidies loops. It never reorders arithmetic. Takes no complex numbers.
 Graph simplify(Graph graph);
 
@@ -39,12 +42,5 @@ Graph unrollShortDims(Graph graph, const TransformOptions &options);
 /// The rules spell a new unit dimension as a broadcast, which composes well. The planner wants a reshape, which is
 /// free.
 Graph reshapeUnitBroadcasts(Graph graph);
-
-/// A pass as `snug-opt --snug-NAME` offers it.
-struct NamedPass {
-  std::string_view name, summary;
-  Graph (*run)(const Graph &, const TransformOptions &);
-};
-ArrayRef<NamedPass> transformPasses();
 
 } // namespace snug

@@ -10,14 +10,13 @@ struct TransformOptions {
   /// Forbids rewrites that can differ on infinities and NaNs.
   bool strictMath = false;
   /// Each kernel of a loop's step would be a launch, so no loop is made of what can run in parallel.
-  bool forGpu = false;
+  bool avoidsLoops = false;
+  /// What F64 work costs beside F32's.
+  double wideCost = 2;
 };
 
-/// Expands, simplifies and shrinks a graph and its regions. What comes out has:
-///  - no complex type: a complex parameter or result is an array of reals with a last dimension of 2;
-///  - no Fft or SelectAndScatter, and only F32 or F64 in PlanarFft, TriangularSolve and Cholesky;
-///  - no node that reads or makes an empty array, except control flow and Opaque passing one along: an empty result is
-///    `Undefined`;
+/// Expands, simplifies and shrinks a graph and its regions. What comes out is in `Form::Prepared`, and has:
+///  - for a complex parameter or result, an array of reals with a last dimension of 2;
 ///  - only rank-0 Constant and Elementwise nodes in combiners and comparators, wherever the input allows it;
 ///  - `For` in place of each counted `While`, and no carry that never changes or is never read.
 /// A product is fused into an addition only where it is a term of a Reduce or Dot, or where the module has an `Fma`.

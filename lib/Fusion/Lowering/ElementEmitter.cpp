@@ -397,7 +397,7 @@ ExprId ElementEmitter::element(Value value, ArrayRef<ExprId> index) {
   case Op::Slice:
   case Op::Reverse:
   case Op::DynamicSlice:
-  case Op::Window:
+  case Op::UnclampedSlice:
     return view(node, index);
   default:
     break;

@@ -7,13 +7,13 @@
 
 namespace snug {
 
-Schedule scheduleGraph(const Graph &graph, RegionContext context, bool gpu) {
-  Machine machine{gpu, context.threads};
+Schedule scheduleGraph(const Graph &graph, RegionContext context, const Processor &processor) {
+  Machine machine{processor, context.threads};
   GraphTraits traits(graph);
   Grouping grouping = groupNodes(graph, traits, machine);
   Schedule schedule;
   for (auto [number, group] : llvm::enumerate(grouping.groups)) {
-    if (isControlFlow(graph[group.root])) {
+    if (isControlFlow(graph[group.root].op)) {
       Operation &operation = schedule.operations.emplace_back(Operation{.node = group.root});
       for (Value operand : graph[group.root].operands)
         operation.values.push_back(traits.storageOf(operand));

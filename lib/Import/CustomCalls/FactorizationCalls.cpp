@@ -24,7 +24,7 @@ public:
     arrays = ArrayRef(op.operands).drop_while([&](Value operand) { return builder.shapeOf(operand).rank() == 0; });
     op.require(!arrays.empty(), "has too few operands");
     a = builder.shapeOf(arrays.front());
-    op.require(a.rank() >= 2 && a.type >= DType::F32, "takes matrices of f32, f64, c64 or c128, not {}", a);
+    op.require(a.rank() >= 2 && isLapackType(a.type), "takes matrices of f32, f64, c64 or c128, not {}", a);
     rows = a.dims.end()[-2];
     columns = a.dims.back();
   }

@@ -54,7 +54,7 @@ std::pair<Value, Value> solve(Instruction &op) {
   op.expectOperands(4);
   Builder &builder = op.builder;
   Shape b = op.shape(3), diagonal = op.shape(1);
-  op.require(b.rank() >= 2 && b.type >= DType::F32 && diagonal == withoutDim(b, b.rank() - 1) &&
+  op.require(b.rank() >= 2 && isLapackType(b.type) && diagonal == withoutDim(b, b.rank() - 1) &&
                  op.shape(0) == diagonal && op.shape(2) == diagonal,
              "cannot solve for {} with diagonals of {}, {} and {}", b, op.shape(0), diagonal, op.shape(2));
   int64_t dim = b.rank() - 2, rows = b.dims[dim];

@@ -185,7 +185,7 @@ WrittenList HloWriter::lapack(const Node &node, ArrayRef<Written> operands) {
                                        {"syevd", "heevd"}, {"gesdd", "gesdd"}, {"gesvd", "gesvd"}};
   std::string call = fmt::format("{}, custom_call_target=\"lapack_{}{}_ffi\", operand_layout_constraints={{{}}}, "
                                  "api_version=API_VERSION_TYPED_FFI, backend_config={{{}}}",
-                                 callOf("custom-call", arguments), "sdcz"[int(a.type) - int(DType::F32)],
+                                 callOf("custom-call", arguments), infoOf(a.type).lapackPrefix,
                                  kNames[int(attrs.routine)][isComplex(a.type)], spellAll(shapesOf(arguments)), options);
   WrittenList found = shapes.size() == 1 ? WrittenList{{instruction(spellAll(shapes), call), a}}
                                          : unpack(shapes, call, "(" + spellAll(shapes) + ")");
@@ -322,7 +322,7 @@ WrittenList HloWriter::write(const Node &node, ArrayRef<Written> operands) {
   case Op::Opaque:
     return opaque(node, operands);
   case Op::Parameter:
-  case Op::Window:
+  case Op::UnclampedSlice:
   case Op::PlanarFft:
     break;
   }

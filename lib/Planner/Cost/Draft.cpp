@@ -65,7 +65,7 @@ void addKernelTimes(Draft &draft, const Machine &machine) {
   footprint = std::min(footprint, double(kMostBytes));
 
   for (auto [group, step] : llvm::zip_equal(draft.grouping.groups, draft.steps)) {
-    if (isControlFlow(draft.graph[group.root])) {
+    if (isControlFlow(draft.graph[group.root].op)) {
       clock += double(step.innerBytes);
     } else {
       GroupCost cost = costOfGroup(draft.graph, draft.traits, group, machine, [&](Value value) {
@@ -145,12 +145,12 @@ DraftRef Estimator::draft(Region region, const Setting &setting, std::vector<Mov
     region = std::make_shared<const Graph>(std::move(*settled));
   auto draft = std::make_shared<Draft>(std::move(region), std::move(moves));
   const Graph &graph = draft->graph;
-  Machine machine{gpu, setting.threads};
+  Machine machine{processor, setting.threads};
   work += graph.size();
   draft->grouping = groupNodes(graph, draft->traits, machine);
   for (const Group &group : draft->grouping.groups) {
-    Estimate own = isControlFlow(graph[group.root]) ? ofControlFlow(graph[group.root], setting)
-                                                    : Estimate{.peakBytes = workspaceOf(*draft, group, machine)};
+    Estimate own = isControlFlow(graph[group.root].op) ? ofControlFlow(graph[group.root], setting)
+                                                       : Estimate{.peakBytes = workspaceOf(*draft, group, machine)};
     draft->steps.push_back({.seconds = own.seconds, .innerBytes = own.peakBytes});
     draft->flops += own.flops;
     if (NodeId main = group.mainNode();
@@ -158,7 +158,7 @@ DraftRef Estimator::draft(Region region, const Setting &setting, std::vector<Mov
       draft->seconds = kForbiddenSeconds;
   }
   for (const Node &node : graph.nodes)
-    if (node.op == Op::DynamicSlice || node.op == Op::Window)
+    if (node.op == Op::DynamicSlice || node.op == Op::UnclampedSlice)
       draft->seconds += secondsOfShortRuns(graph.shapeOf(node.operands[0]), node.shape(), machine);
     else if (node.op == Op::DynamicUpdateSlice)
       draft->seconds += secondsOfShortRuns(node.shape(), graph.shapeOf(node.operands[1]), machine);

@@ -68,7 +68,7 @@ enum class Measure : uint8_t { Arena, LargestBuffer };
 
 class Estimator {
 public:
-  Estimator(const Target &target, Measure measure) : gpu(target.isGpu()), measure(measure), target(target) {}
+  Estimator(const Target &target, Measure measure) : processor(target.processor()), measure(measure), target(target) {}
 
   DraftRef draft(Region region, const Setting &setting, std::vector<Move> moves = {});
   DraftRef draft(Graph graph, const Setting &setting, std::vector<Move> moves = {}) {
@@ -82,7 +82,7 @@ public:
     return node.op == Op::For && measure == Measure::Arena ? node.as<ForAttrs>().workers : 1;
   }
 
-  const bool gpu;
+  const Processor &processor;
   const Measure measure;
   /// Nodes estimated so far: a clock that is the same on every machine.
   int64_t work = 0;

@@ -85,7 +85,7 @@ private:
   /// A value that the step reads for the last time, element for element, and whose buffer `isWanted`.
   Value findDying(int step, int64_t bytes, llvm::function_ref<bool(const State &)> isWanted) {
     for (const Group::Read &read :
-         ArrayRef(groups[step].reads).take_front(isControlFlow(graph[groups[step].root]) ? 0 : 64))
+         ArrayRef(groups[step].reads).take_front(isControlFlow(graph[groups[step].root].op) ? 0 : 64))
       if (read.isAligned && at(read.value).last == step && graph.shapeOf(read.value).bytes() == bytes &&
           isWanted(at(read.value)))
         return read.value;

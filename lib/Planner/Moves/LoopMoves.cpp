@@ -25,7 +25,7 @@ std::set<NodeId> expansionOf(const Graph &graph, const GraphTraits &traits, Valu
     bool isFree = traits[value].role == Role::Map && traits[value].inputs.empty();
     if ((!isLarge && !isFree) || traits[value].role == Role::Leaf)
       continue;
-    if (isControlFlow(node) || node.op == Op::Opaque || cone.size() > kLargestSunkCone)
+    if (isControlFlow(node.op) || node.op == Op::Opaque || cone.size() > kLargestSunkCone)
       return {};
     if (cone.insert(value.node).second)
       llvm::append_range(pending, node.operands);
@@ -36,9 +36,10 @@ std::set<NodeId> expansionOf(const Graph &graph, const GraphTraits &traits, Valu
 } // namespace
 
 NodeId sameLoopIn(const Graph &changed, const Graph &graph, NodeId id) {
-  auto later = llvm::count_if(ArrayRef(graph.nodes).drop_front(id + 1), isControlFlow);
+  auto later =
+      llvm::count_if(ArrayRef(graph.nodes).drop_front(id + 1), [](const Node &node) { return isControlFlow(node.op); });
   NodeId found = changed.size() - 1;
-  while (!isControlFlow(changed[found]) || later-- > 0)
+  while (!isControlFlow(changed[found].op) || later-- > 0)
     --found;
   return found;
 }

@@ -74,7 +74,4 @@ private:
 /// Equal for the corresponding values of a network's layers, which then get the same treatment.
 uint64_t signatureOf(const Graph &graph, Value value);
 
-/// A value's bytes must be at least this for tiles to save time: the size of the cache that they would stay in.
-constexpr int64_t leastTiledBytes(bool gpu) { return gpu ? 64 * kMiB : kMiB; }
-
 } // namespace snug

@@ -3,13 +3,18 @@
 // Each round proposes every kind of move on what is alive at the peak, and takes
 // the one that removes the most excess for the time that it adds. A proposal
 // that meets the target outright is kept aside, and wins unless the greedy path
-// gets there faster.
+// gets there faster. With a target of 10 MiB, from a draft of 64 MiB and 1 s:
+//
+//   proposal        peak     time    removed / (time added + 2% of 1 s)
+//   reorder         60 MiB   1.00 s   4 / 0.02 = 200
+//   tile            16 MiB   1.10 s  48 / 0.12 = 400   the next round starts here
+//   rematerialize    9 MiB   1.60 s  kept aside, until a later round beats its time
 //
 //===----------------------------------------------------------------------===//
 
 #include "Moves/LoopMoves.h"
-#include "Moves/Reorder.h"
 #include "Moves/Rematerialize.h"
+#include "Moves/Reorder.h"
 #include "Search.h"
 #include "snug/Support/Hash.h"
 
@@ -29,6 +34,14 @@ constexpr int kMostDetours = 3;
 constexpr double kLeastProgress = 0.002;
 /// Every move is charged this share of the time, so that of two free ones the larger wins.
 constexpr double kChargePerMove = 0.02;
+/// Values, or a loop's insides, that hold less than this fraction of the excess are not worth a proposal.
+constexpr int64_t kLeastSeedShare = 64, kLeastInnerShare = 16;
+/// A loop is left at least this fraction of the target, however much is alive around it. Smaller tiles only cost time.
+constexpr int64_t kLeastLoopShare = 8;
+/// A tiling's time is only roughly known before it is applied, so it must be this much slower to be dismissed.
+constexpr double kClearlySlower = 1.2;
+/// A way of tiling that is worth less than this share of the round's best is not proposed again.
+constexpr double kFutileWorth = 0.25;
 
 /// The height of the peak over the target, plus a share of every climb over it, so that one of two equal peaks counts.
 double excessOf(const Draft &draft, int64_t target) {
@@ -55,10 +68,10 @@ public:
     std::vector<Value> seeds = seedsAtPeak();
     NodeId root = draft.grouping.groups[draft.peakStep].root;
     for (const Group &group : ArrayRef(draft.grouping.groups).drop_front(draft.peakStep))
-      if (isControlFlow(graph[group.root]) &&
+      if (isControlFlow(graph[group.root].op) &&
           llvm::any_of(group.reads, [&](const Group::Read &read) { return llvm::is_contained(seeds, read.value); }))
         proposeSinking(group.root);
-    if (isControlFlow(graph[root]))
+    if (isControlFlow(graph[root].op))
       proposeForLoop(root);
     offer(withEagerConsumers(draft), {0, "operations that free memory: run as early as they can"});
     offer(inOrderOfDemand(graph), {0, "operations: put off until they are needed"});
@@ -97,7 +110,7 @@ private:
     llvm::stable_sort(sorted, [](const auto &a, const auto &b) { return a.second.first > b.second.first; });
     std::vector<Value> seeds;
     for (const auto &[signature, kind] : ArrayRef(sorted).take_front(kSeedsPerRound))
-      if (kind.first >= (draft.peakBytes - target) / 64)
+      if (kind.first >= (draft.peakBytes - target) / kLeastSeedShare)
         seeds.push_back(kind.second);
     // A kernel's workspace shrinks with its tile.
     const Draft::Step &step = draft.steps[draft.peakStep];
@@ -132,7 +145,7 @@ private:
         (tiled.group.members.size() > kShortGroup && futile.contains(kind)))
       return;
     tiled = search.chooseLoops(draft, setting, std::move(tiled), target);
-    if (complete && draft.seconds + tiled.newSeconds - tiled.oldSeconds > 1.2 * complete->seconds)
+    if (complete && draft.seconds + tiled.newSeconds - tiled.oldSeconds > kClearlySlower * complete->seconds)
       return;
     DraftRef proposal = search.applyTiles(draft, setting, tiled);
     offer(proposal);
@@ -141,14 +154,14 @@ private:
     int64_t own = 0;
     for (const DraftRef &loop : tiled.stages)
       own = std::max(own, loop->peakBytes);
-    int64_t allowance = std::max(own - (proposal->peakBytes - target), target / 8);
+    int64_t allowance = std::max(own - (proposal->peakBytes - target), target / kLeastLoopShare);
     if (proposal->peakBytes > target && allowance < own && search.hasTime()) {
       proposal = search.applyTiles(draft, setting, search.chooseLoops(draft, setting, std::move(tiled), allowance));
       offer(proposal);
     }
     if (clones)
       offerEnabling(proposal);
-    if (proposal->peakBytes > target && worthOf(*proposal) < bestWorth / 4)
+    if (proposal->peakBytes > target && worthOf(*proposal) < kFutileWorth * bestWorth)
       futile.insert(kind);
   }
 
@@ -162,12 +175,12 @@ private:
     }
 
     const Draft::Step &step = draft.steps[draft.peakStep];
-    if (search.depth < kDeepestShrink && step.innerBytes >= (step.liveBytes - target) / 16)
+    if (search.depth < kDeepestShrink && step.innerBytes >= (step.liveBytes - target) / kLeastInnerShare)
       offer(shrinkRegions(draft, id));
   }
 
   void proposeSinking(NodeId id) {
-    std::optional<Graph> sunk = sinkInvariants(graph, draft.traits, id, target / 8);
+    std::optional<Graph> sunk = sinkInvariants(graph, draft.traits, id, target / kLeastLoopShare);
     if (!sunk || search.depth >= kDeepestShrink || !search.hasTime())
       return;
     DraftRef proposal = search.after(draft, std::move(*sunk), setting,
@@ -182,7 +195,8 @@ private:
     const Node &node = outer.graph[id];
     const Draft::Step &step = outer.steps[outer.grouping.home[id]];
     llvm::SaveAndRestore nested(search.depth, search.depth + 1);
-    int64_t left = std::max(target - step.liveBytes + step.innerBytes, std::min(target / 8, step.innerBytes / 2));
+    int64_t left =
+        std::max(target - step.liveBytes + step.innerBytes, std::min(target / kLeastLoopShare, step.innerBytes / 2));
     SmallVector<DraftRef, 2> regions;
     for (auto [number, region] : llvm::enumerate(node.regions)) {
       Setting inner = setting.inside(node, number);

@@ -12,6 +12,8 @@
 namespace snug {
 namespace {
 
+/// A smaller invariant stays in the cache, so making it inside its loop gains no time.
+constexpr int64_t kLeastSunkBytes = kMiB;
 /// The estimate cannot tell times this close apart.
 constexpr double kNoise = 0.02;
 /// Below this, a new order is not worth the time that it takes to try.
@@ -44,7 +46,7 @@ bool Search::isFree(const Draft &changed, const Draft &old, double scale, int64_
   if (changed.peakBytes > std::max(limit, old.peakBytes))
     return false;
   // Under a budget, memory that fits is paid for.
-  Machine machine{estimator.gpu};
+  Machine machine{estimator.processor};
   double saved = limit == kNoLimit ? machine.rent(old.peakBytes) - machine.rent(changed.peakBytes) : 0;
   return changed.seconds < old.seconds + saved + (changed.peakBytes <= old.peakBytes ? kNoise : -kNoise) * scale;
 }
@@ -73,7 +75,7 @@ DraftRef Search::tileForSpeed(DraftRef draft, const Setting &setting, int64_t li
   for (bool isFirst = depth == 0; hasTime(); isFirst = false) {
     const Draft::Lifetime *largest = nullptr;
     for (const Draft::Lifetime &lifetime : draft->lifetimes)
-      if (lifetime.bytes >= (largest ? largest->bytes + 1 : leastTiledBytes(estimator.gpu)))
+      if (lifetime.bytes >= (largest ? largest->bytes + 1 : estimator.processor.leastTiledBytes))
         if (auto known = recipes.find(signatureOf(draft->graph, lifetime.value));
             known == recipes.end() || known->second)
           largest = &lifetime;
@@ -89,7 +91,7 @@ DraftRef Search::tileForSpeed(DraftRef draft, const Setting &setting, int64_t li
         own = std::max(own, double(loop->peakBytes));
       // Time may be lost in the noise only for a real saving of memory.
       double saving = std::clamp(std::log2(double(largest->bytes) / (own + 1)) / 2, -1.0, 2.0) - 0.5;
-      Machine machine{estimator.gpu};
+      Machine machine{estimator.processor};
       return (1 + kNoise * saving) * tiled.oldSeconds - tiled.newSeconds + machine.rent(largest->bytes) -
              machine.rent(int64_t(own));
     };
@@ -136,7 +138,7 @@ DraftRef Search::speedUpLoop(DraftRef draft, NodeId id, const Setting &setting, 
 DraftRef Search::speedUpRegions(DraftRef draft, const Setting &setting, int64_t limit) {
   for (NodeId id = 0; id < draft->graph.size() && hasTime(); ++id) {
     const Node &node = draft->graph[id];
-    if (isControlFlow(node) && node.op != Op::Call && !tuned.contains(node.regions.back().get()))
+    if (isControlFlow(node.op) && node.op != Op::Call && !tuned.contains(node.regions.back().get()))
       draft = speedUpLoop(draft, id, setting, limit);
   }
   return draft;
@@ -166,16 +168,17 @@ DraftRef Search::speedUp(DraftRef draft, const Setting &setting, int64_t limit) 
   auto forEachLoop = [&](llvm::function_ref<void(NodeId)> visit) {
     auto find = [&](int64_t wanted) {
       return NodeId(
-          llvm::find_if(draft->graph.nodes, [&](const Node &node) { return isControlFlow(node) && wanted-- == 0; }) -
+          llvm::find_if(draft->graph.nodes, [&](const Node &node) { return isControlFlow(node.op) && wanted-- == 0; }) -
           draft->graph.nodes.begin());
     };
-    for (int64_t loop = llvm::count_if(draft->graph.nodes, isControlFlow); loop-- > 0 && hasTime();) {
+    for (int64_t loop = llvm::count_if(draft->graph.nodes, [](const Node &node) { return isControlFlow(node.op); });
+         loop-- > 0 && hasTime();) {
       estimator.work += draft->graph.size() / 64;
       visit(find(loop));
     }
   };
   forEachLoop([&](NodeId id) {
-    std::optional<Graph> sunk = sinkInvariants(draft->graph, draft->traits, id, leastTiledBytes(false));
+    std::optional<Graph> sunk = sinkInvariants(draft->graph, draft->traits, id, kLeastSunkBytes);
     if (!sunk)
       return;
     DraftRef changed = after(*draft, std::move(*sunk), setting,

@@ -68,7 +68,7 @@ public:
     if (draft)
       return draft;
     draft = search.estimator.draft(buildStage(graph, group, stage, tiling), setting);
-    bool isStillLarge = tiling.units * bytesPerUnit > 2 * leastTiledBytes(search.estimator.gpu);
+    bool isStillLarge = tiling.units * bytesPerUnit > 2 * search.estimator.processor.leastTiledBytes;
     bool isShort = search.depth == 0 && group.stages.size() == 1 && stage.nodes.size() <= kShortStage;
     if (isStillLarge && (tiling.units == 1 || isShort) && mayNest()) {
       llvm::SaveAndRestore nested(search.depth, search.depth + 1);
@@ -101,7 +101,7 @@ private:
     auto valid = [&](Tiling tiling) {
       return tiling.units * workers <= group.units ? tiling : Tiling{group.units / workers, workers};
     };
-    int64_t bytes = search.estimator.gpu ? 256 * kMiB : kMiB / 2 * (setting.threads / workers);
+    int64_t bytes = search.estimator.processor.firstTileBytes * (setting.threads / workers);
     int64_t wanted = std::clamp<int64_t>(std::min(bytes, allowance / workers / 2) / bytesPerUnit, 1,
                                          group.units / std::max(workers, 2));
     Tiling best = valid(near(wanted));
@@ -148,7 +148,7 @@ void Search::forEachTileGroup(const Draft &draft, Value seed, int64_t limit, boo
   SmallVector<TileOptions> pending;
   for (int dim = 0; dim < shape.rank(); ++dim)
     if (shape.dims[dim] > 1)
-      pending.push_back({.dim = dim, .largeBytes = weightOf(shape) / 3});
+      pending.push_back({.dim = dim, .largeBytes = weightOf(shape) / kLargeShareOfSeed});
   std::vector<std::pair<TileOptions, TileGroup>> found;
   for (size_t next = 0; next < pending.size(); ++next) {
     TileOptions options = pending[next];

@@ -190,8 +190,8 @@ private:
       failed |= known->second.resultDims[value.result] != dim;
     else if (graph[value].op != Op::Undefined)
       adopt(region, value.node,
-            isControlFlow(graph[value]) ? batchFactorOfResult(graph[value], value.result, dim)
-                                        : factorOfResult(graph, value, dim));
+            isControlFlow(graph[value].op) ? batchFactorOfResult(graph[value], value.result, dim)
+                                           : factorOfResult(graph, value, dim));
 
     for (auto [number, result] : llvm::enumerate(graph.results))
       if (result == value)
@@ -206,8 +206,8 @@ private:
           failed |= known->second.operands[number].dim != dim;
         else
           adopt(region, user,
-                isControlFlow(graph[user]) ? batchFactorOfOperand(graph[user], int(number), dim)
-                                           : factorOfOperand(graph, user, int(number), dim));
+                isControlFlow(graph[user].op) ? batchFactorOfOperand(graph[user], int(number), dim)
+                                              : factorOfOperand(graph, user, int(number), dim));
       }
   }
 

@@ -25,7 +25,7 @@ public:
       break;
     case Op::Concatenate:
     case Op::Reverse:
-    case Op::Window:
+    case Op::UnclampedSlice:
     case Op::Sort:
       addAligned([&](int d) { return !llvm::is_contained(node.dims(), d); });
       break;
@@ -79,7 +79,18 @@ public:
     case Op::Scatter:
       addIndexing();
       break;
-    default:
+    // These are never tiled, but for control flow, whose factors are those of BatchedRegions.h.
+    case Op::Parameter:
+    case Op::Constant:
+    case Op::Iota:
+    case Op::Undefined:
+    case Op::SelectAndScatter:
+    case Op::Fft:
+    case Op::While:
+    case Op::For:
+    case Op::Case:
+    case Op::Call:
+    case Op::Opaque:
       break;
     }
     for (Factor &factor : factors)
@@ -231,7 +242,7 @@ std::optional<Factor> startingFromZero(const Graph &graph, const Node &loop, std
 } // namespace
 
 std::optional<Factor> factorOfResult(const Graph &graph, Value value, int dim) {
-  if (isControlFlow(graph[value]))
+  if (isControlFlow(graph[value].op))
     return startingFromZero(graph, graph[value], batchFactorOfResult(graph[value], value.result, dim));
   for (Factor &factor : FactorLister(graph, graph[value]).run())
     if (factor.resultDims[value.result] == dim)
@@ -240,7 +251,7 @@ std::optional<Factor> factorOfResult(const Graph &graph, Value value, int dim) {
 }
 
 std::optional<Factor> factorOfOperand(const Graph &graph, NodeId id, int operand, int dim) {
-  if (isControlFlow(graph[id]))
+  if (isControlFlow(graph[id].op))
     return startingFromZero(graph, graph[id], batchFactorOfOperand(graph[id], operand, dim));
   for (Factor &factor : FactorLister(graph, graph[id]).run())
     if (factor.operands[operand].dim == dim)
@@ -271,7 +282,7 @@ Values addTileOfNode(Builder &b, const Node &node, const Factor &factor, ArrayRe
       whole = whole ? whole : shape.dims[dim];
       shape.dims[dim] = fractionOf(shape.dims[dim], extent, whole);
     }
-  if (isControlFlow(node)) {
+  if (isControlFlow(node.op)) {
     tile.regions = resizeBatch(node, factor, extent, whole);
   } else if (node.op == Op::Slice) {
     SliceAttrs attrs = node.as<SliceAttrs>();

@@ -152,7 +152,7 @@ private:
       return slice;
     bool isInside = needed.begin >= 0 && (group.units - range.units) * scale + needed.end <= end;
     return slice = isInside ? b.dynamicSlice(source, startsAlong(b, shape.rank(), dim, start), shape.dims)
-                            : b.add(Op::Window, {source, start}, {shape}, Dims{dim}).front();
+                            : b.add(Op::UnclampedSlice, {source, start}, {shape}, Dims{dim}).front();
   }
 
   Values operandsOf(NodeId id) {

@@ -111,7 +111,7 @@ private:
   }
 
   /// Finding a factor of a loop walks its body, and a loop may have hundreds of carries to be reached through.
-  bool mayTry(NodeId id) { return !isControlFlow(graph[id]) || ++tries[id] <= kMostTriesOfALoop; }
+  bool mayTry(NodeId id) { return !isControlFlow(graph[id].op) || ++tries[id] <= kMostTriesOfALoop; }
 
   void spread(NodeId id) {
     const Node &node = graph[id];
@@ -132,7 +132,7 @@ private:
         std::optional<Factor> next = factorOfOperand(graph, user, int(number), factor.resultDims[operand.result]);
         double ratio = next ? operandSpan(graph, graph[user], *next, number, 1) : 1;
         reach(user, std::move(next), span * resultRatio(graph, operand, factor) / ratio, smallSteps);
-        if (isControlFlow(graph[user]))
+        if (isControlFlow(graph[user].op))
           break;
       }
   }

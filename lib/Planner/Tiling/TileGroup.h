@@ -27,6 +27,9 @@ inline int64_t weightOf(const Shape &shape) {
   return std::max(shape.bytes(), std::min(shape.elements(), INT64_MAX / 4) * 4);
 }
 
+/// A value counts as large beside the one that a group starts from if it weighs at least a third as much.
+constexpr int64_t kLargeShareOfSeed = 3;
+
 struct TileOptions {
   int dim = 0;
   /// Values of this weight and above are the ones that must not be stored.

@@ -25,7 +25,7 @@ bool isSummed(const TileGroup &group, Value value) {
 bool needsOneThread(const Node &node) {
   if (node.op == Op::Call || (node.op == Op::For && node.as<ForAttrs>().workers > 1))
     return true;
-  return isControlFlow(node) &&
+  return isControlFlow(node.op) &&
          llvm::any_of(node.regions, [](const Region &region) { return llvm::any_of(region->nodes, needsOneThread); });
 }
 

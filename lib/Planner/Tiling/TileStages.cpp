@@ -2,7 +2,14 @@
 //
 // A forward sweep gives each member the first stage in which all that it reads
 // in full is ready. A backward sweep then puts it where it is wanted: in one
-// stage, in several, or outside them all.
+// stage, in several, or outside them all. For tiles of rows:
+//
+//   y = x @ w            ready in stage 0   wanted by 0 and 1: made in each, or stored by 0
+//   m = max(y, rows)     ready in stage 0   needed whole: stage 0 accumulates and delivers it
+//   d = y - m            ready in stage 1   wanted by 1
+//   s = sum(d, columns)  ready in stage 1   a result: stage 1 delivers it, tile by tile
+//
+// test/lit/Planner/tile-moves.graph shows this group, and the loops that it becomes.
 //
 //===----------------------------------------------------------------------===//
 
@@ -65,7 +72,7 @@ private:
 
   bool isView(NodeId id) const {
     const Node &node = graph[id];
-    if (node.op == Op::DynamicSlice || node.op == Op::Window)
+    if (node.op == Op::DynamicSlice || node.op == Op::UnclampedSlice)
       return traits[traits.storageOf(node.operands[0])].role == Role::Leaf;
     return node.op == Op::Reshape || node.op == Op::Undefined || node.op == Op::Pad ||
            (traits[id].role == Role::Map && traits[id].ownCost == 0 && node.op != Op::Concatenate);
@@ -168,11 +175,13 @@ private:
     bool mayRecompute = isLarge && own.isHeavy && !own.isCloned && !isResult;
     group.crossesStages |= isShared && mayRecompute;
 
+    // Each stage that wants it makes its own tiles.
     if (!isShared || own.isCloned || (mayRecompute && options.recompute) || !canBeDelivered(id, member)) {
       for (int stage : own.wantedBy)
         addToStage(stage, id);
       return isWhole;
     }
+    // It is stored whole, by its home stage if that is worth a loop, and the other stages read slices.
     bool delivers = own.isHeavy && isWorthALoop[home];
     sliceFromWhole(id, delivers ? home : -1);
     if (!delivers)

@@ -139,7 +139,23 @@ std::optional<Alignment> alignmentOf(const Graph &graph, const Node &node) {
   case Op::Scatter:
     alignScatter(graph, node, alignment);
     break;
-  default:
+  case Op::Parameter:
+  case Op::Constant:
+  case Op::Iota:
+  case Op::Undefined:
+  case Op::UnclampedSlice:
+  case Op::DynamicUpdateSlice:
+  case Op::SelectAndScatter:
+  case Op::Fft:
+  case Op::TriangularSolve:
+  case Op::Cholesky:
+  case Op::Lapack:
+  case Op::Barrier:
+  case Op::While:
+  case Op::For:
+  case Op::Case:
+  case Op::Call:
+  case Op::Opaque:
     return std::nullopt;
   }
   for (Dims &dims : alignment.operands)

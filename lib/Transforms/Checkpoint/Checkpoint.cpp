@@ -129,12 +129,4 @@ std::optional<Graph> CheckpointedVersions::next() {
   return std::nullopt;
 }
 
-std::vector<Graph> checkpointLoops(const Graph &graph) {
-  std::vector<Graph> all;
-  CheckpointedVersions versions(graph);
-  while (std::optional<Graph> version = versions.next())
-    all.push_back(std::move(*version));
-  return all;
-}
-
 } // namespace snug

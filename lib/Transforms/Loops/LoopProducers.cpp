@@ -40,18 +40,16 @@ std::vector<Reading> readingsOf(const Graph &graph, NodeId id) {
   return readings;
 }
 
-bool isViewOrSlice(Op op) { return op >= Op::Broadcast && op <= Op::DynamicSlice; }
-
 /// Marks the maps that may be copied: they read only parameters, the results of loops, small arrays and other such
 /// maps.
 std::vector<bool> lightMaps(const Graph &graph) {
   std::vector<bool> isLight(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id)
-    isLight[id] = (graph[id].op == Op::Elementwise || isViewOrSlice(graph[id].op)) &&
-                  llvm::all_of(graph[id].operands, [&](Value x) {
-                    return isLight[x.node] || graph[x].op == Op::Parameter || graph[x].op == Op::For ||
-                           graph.shapeOf(x).bytes() < kSmallestMovedBytes;
-                  });
+    isLight[id] =
+        (graph[id].op == Op::Elementwise || isMovement(graph[id].op)) && llvm::all_of(graph[id].operands, [&](Value x) {
+          return isLight[x.node] || graph[x].op == Op::Parameter || graph[x].op == Op::For ||
+                 graph.shapeOf(x).bytes() < kSmallestMovedBytes;
+        });
   return isLight;
 }
 
@@ -67,7 +65,7 @@ std::vector<Reading> movedProducers(const Graph &graph, Movable movable) {
     Reading own = readings[id].value_or(Reading{});
     std::vector<Reading> ofOperands(node.operands.size());
     bool mayMove = own.dim >= 0 && node.shape().bytes() >= kSmallestMovedBytes && (!isReadWhole[id] || isLight[id]) &&
-                   (movable == Movable::Everything || isViewOrSlice(node.op));
+                   (movable == Movable::Everything || isMovement(node.op));
     if (node.op == Op::For && !Loop{node}.isParallel()) {
       ofOperands = readingsOf(graph, id);
     } else if (std::optional<Alignment> alignment = mayMove ? stepAlignment(graph, node, own.dim) : std::nullopt) {

@@ -225,7 +225,7 @@ Graph stream(Graph graph, const Softmax &softmax) {
 }
 
 bool isLongMaximum(const Graph &graph, const Node &node) {
-  return node.op == Op::Reduce && node.dims().size() == 1 && node.shape().type >= DType::F32 &&
+  return node.op == Op::Reduce && node.dims().size() == 1 && isFloat(node.shape().type) && !isHalf(node.shape().type) &&
          graph.shapeOf(node.operands[0]).dims[node.dim()] >= kShortestRow && plainCombiner(graph, node) == Max;
 }
 

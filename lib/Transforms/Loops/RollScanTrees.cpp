@@ -220,7 +220,7 @@ Graph rollScanTrees(Graph graph, const TransformOptions &options) {
       }
       tree->terms = map(tree->terms);
       tree->gates = tree->gates ? map(tree->gates) : Value();
-      map[id] = {roll(builder, *tree, !options.forGpu)};
+      map[id] = {roll(builder, *tree, !options.avoidsLoops)};
     }
     return builder.finish(map(old.results));
   });

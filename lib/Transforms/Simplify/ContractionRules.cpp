@@ -34,8 +34,6 @@ constexpr double kLeastWork = 256;
 constexpr double kLargestCostRatio = 0.93;
 /// A shared value is taken apart only if it is this many times larger than its operands.
 constexpr int64_t kLeastExpansion = 4;
-/// What F64 work costs beside F32's. Most GPUs have very few units for it.
-constexpr double kWideCostOnCpu = 2, kWideCostOnGpu = 16;
 
 /// How far a collector goes.
 enum class Reach : uint8_t { SharedValues, PrivateValues, OneProduct };
@@ -179,7 +177,7 @@ private:
 bool pays(const Simplifier &s, const Collector &collected) {
   EinsumCost cost = costOf(collected.einsum);
   if (needsWiderRange(collected.einsum))
-    cost.work *= s.isForGpu() ? kWideCostOnGpu : kWideCostOnCpu;
+    cost.work *= s.wideCost();
   double largest = collected.replaced.largestElements;
   for (const Labelled &factor : collected.einsum.factors)
     largest = std::max(largest, double(s.shapeOf(factor.value).elements()));

@@ -32,7 +32,8 @@ constexpr int64_t kMostUnrolledTrips = 8, kMostUnrolledNodes = 512, kSmallestUnr
 bool isWorthUnrolling(Loop loop, int64_t trips) {
   auto isLarge = [](const Shape &shape) { return shape.bytes() >= kSmallestUnrolledBytes; };
   auto isMapOrSmall = [&](const Node &node) {
-    return node.op <= Op::Broadcast || (node.op < Op::Reduce && !isLarge(node.shape()));
+    return isSource(node.op) || node.op == Op::Elementwise || node.op == Op::Broadcast ||
+           (isMap(node.op) && !isLarge(node.shape()));
   };
   return trips <= kMostUnrolledTrips && trips * loop.body().size() <= kMostUnrolledNodes &&
          llvm::any_of(loop.node.shapes, isLarge) && llvm::all_of(loop.body().nodes, isMapOrSmall);
@@ -127,7 +128,7 @@ bool isWorthHoisting(const Graph &body, const Node &node) {
     made += shape.bytes();
   for (Value operand : node.operands)
     read += body[operand].op == Op::Broadcast ? 0 : body.shapeOf(operand).bytes();
-  return made <= kLargestHoistedBytes || (node.op >= Op::Reduce && made <= read);
+  return made <= kLargestHoistedBytes || (!isMap(node.op) && made <= read);
 }
 
 /// Marks the nodes of the body to compute before the loop. What they need is computed there too.
@@ -140,8 +141,8 @@ std::vector<bool> hoistedNodes(Loop loop) {
       isInvariant[id] = loop.operandOf(id) >= loop.carryCount();
       continue;
     }
-    isInvariant[id] = node.op < Op::Barrier &&
-                      llvm::all_of(node.operands, [&](Value operand) { return bool(isInvariant[operand.node]); });
+    isInvariant[id] =
+        isPure(node.op) && llvm::all_of(node.operands, [&](Value operand) { return bool(isInvariant[operand.node]); });
     hoisted[id] = isInvariant[id] && !isFreeToRepeat(node) && !node.operands.empty() && isWorthHoisting(body, node);
   }
   return hoisted;

@@ -21,9 +21,6 @@ constexpr int64_t kFuelPerNode = 64, kFuelPerGraph = 16384;
 /// Combiners and comparators are compared by content up to this size, and other regions by identity.
 constexpr NodeId kLargestComparedRegion = 48;
 
-bool isView(Op op) {
-  return op == Op::Reverse || op == Op::Broadcast || op == Op::Transpose || op == Op::Reshape || op == Op::Slice;
-}
 bool isSelection(Op op) { return op == Op::Slice || op == Op::DynamicSlice || op == Op::Gather; }
 
 bool sameApartFromRegions(const Node &a, const Node &b) {
@@ -341,7 +338,7 @@ Value Simplifier::withoutUnitDims(Value x) {
 Graph simplify(Graph graph) { return SimplifyContext(Freedom::Tidy).simplify(std::move(graph)); }
 
 Graph shrink(Graph graph, const TransformOptions &options) {
-  return SimplifyContext(options.strictMath ? Freedom::Reorder : Freedom::FiniteMath, options.forGpu)
+  return SimplifyContext(options.strictMath ? Freedom::Reorder : Freedom::FiniteMath, options.wideCost)
       .simplify(std::move(graph));
 }
 

@@ -30,7 +30,7 @@ enum class Freedom : uint8_t {
 /// Simplifies graphs, and each shared region once.
 class SimplifyContext {
 public:
-  explicit SimplifyContext(Freedom freedom, bool forGpu = false) : freedom(freedom), forGpu(forGpu) {}
+  explicit SimplifyContext(Freedom freedom, double wideCost = 1) : freedom(freedom), wideCost(wideCost) {}
 
   /// `trips`, if positive, says that the graph is the body of a For.
   Graph simplify(Graph graph, int64_t trips = 0);
@@ -38,7 +38,7 @@ public:
   Region simplify(const Region &region, const Node &owner);
 
   const Freedom freedom;
-  const bool forGpu;
+  const double wideCost;
 
 private:
   /// Keys keep their regions alive, so that no address is seen twice.
@@ -80,7 +80,7 @@ public:
 
   /// Whether every reader sums multiples of `value`, so that none could tell how its elements were rounded.
   bool isOnlySummed(Value value) const { return entries[value.node].isOnlySummed; }
-  bool isForGpu() const { return context.forGpu; }
+  double wideCost() const { return context.wideCost; }
   Range rangeOf(Value value) const;
   /// `x` in terms of the index, if the graph is the body of a For.
   std::optional<Affine> inIndex(Value x) const {

@@ -1,4 +1,4 @@
-// RUN: snug-opt %s --split-input-file --snug-print-plan=temp-limit=12KiB,threads=2 --verify | FileCheck %s
+// RUN: not snug-opt %s --split-input-file --snug-print-plan=temp-limit=12KiB,threads=2 --verify | FileCheck %s
 
 // The square of a sum is not the sum of its tiles' squares, so the loop must see the whole batch.
 // CHECK-LABEL: plan @a_sum_that_is_squared{{.*}}does not fit

@@ -2,7 +2,7 @@
 // RUN: snug-opt %s --split-input-file --snug-print-plan=temp-limit=1MiB,threads=2 --verify \
 // RUN:   | FileCheck %s --check-prefix=PLAN
 // RUN: not snug-opt %s --snug-nothing 2>&1 | FileCheck %s --check-prefix=USAGE
-// USAGE: error: cannot understand '--snug-nothing'
+// USAGE: not expected: --snug-nothing
 
 // Steps run in the order given.
 // CHECK-LABEL: graph @repeats

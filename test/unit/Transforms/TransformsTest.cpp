@@ -3,11 +3,12 @@
 #include "Dice.h"
 #include "RandomGraph.h"
 #include "snug/Graph/Builder.h"
+#include "snug/Graph/Text.h"
 #include "snug/Interpreter/Compare.h"
 #include "snug/Interpreter/Interpreter.h"
 #include "snug/Transforms/Checkpoint.h"
-#include "snug/Transforms/Passes.h"
 #include "snug/Transforms/OnlineSoftmax.h"
+#include "snug/Transforms/Passes.h"
 
 #include <gtest/gtest.h>
 #include <llvm/ADT/STLExtras.h>
@@ -33,17 +34,17 @@ int64_t largestCarry(const Graph &graph) {
   return bytes;
 }
 
-/// What `prepareForPlanning` promises the planner.
-void expectPlannable(const Graph &graph) {
-  for (const Node &node : graph.nodes) {
-    EXPECT_NE(node.op, Op::Fft);
-    EXPECT_NE(node.op, Op::SelectAndScatter);
-    bool mayBeEmpty = node.op == Op::Parameter || node.op == Op::Undefined || node.op >= Op::While;
-    for (const Shape &shape : node.shapes)
-      EXPECT_TRUE(!isComplex(shape.type) && (mayBeEmpty || shape.elements() > 0)) << shape.str();
-    for (const Region &region : node.regions)
-      expectPlannable(*region);
-  }
+std::vector<Graph> checkpointLoops(const Graph &graph) {
+  std::vector<Graph> all;
+  for (CheckpointedVersions versions(graph); std::optional<Graph> next = versions.next();)
+    all.push_back(std::move(*next));
+  return all;
+}
+
+void expectRoundTrip(const Graph &graph, const std::vector<Tensor> &arguments, const std::vector<Tensor> &results) {
+  Graph parsed = parseGraph(printGraph(graph), "printed").entry;
+  EXPECT_EQ(printGraph(parsed), printGraph(graph));
+  EXPECT_EQ(mismatch(interpret(parsed, arguments), results), "");
 }
 
 /// Checks the prepared graph against the original, and each checkpointed version against it bit for bit. Returns how
@@ -51,9 +52,9 @@ void expectPlannable(const Graph &graph) {
 size_t checkRewrites(const Graph &graph, uint64_t seed, TransformOptions options = {}) {
   std::vector<Tensor> arguments = randomArguments(graph, seed), expected = interpret(graph, arguments);
   Graph prepared = prepareForPlanning(graph, options);
-  expectPlannable(prepared);
   std::vector<Tensor> actual = interpret(prepared, arguments);
   EXPECT_EQ(mismatch(actual, expected), "") << printGraph(graph) << "became\n" << printGraph(prepared);
+  expectRoundTrip(prepared, arguments, actual);
   std::vector<Graph> versions = checkpointLoops(prepared);
   for (const Graph &version : versions)
     EXPECT_TRUE(interpret(version, arguments) == actual) << printGraph(version);
@@ -154,7 +155,7 @@ TEST(Transforms, PrefixTreesAreRolledUnlessOneStepDiffers) {
       Value carried = isGated ? b.apply(Mul, {earlier[1], later[0]}) : earlier[1];
       return Values{b.apply(Mul, {earlier[0], later[0]}), b.apply(isOdd ? Sub : op, {carried, later[1]})};
     })[1]});
-    checkRewrites(graph, seed, {.forGpu = seed % 4 == 0});
+    checkRewrites(graph, seed, {.avoidsLoops = seed % 4 == 0});
     EXPECT_EQ(has(rollScanTrees(graph, {}), Op::Pad), oddStep >= 0);
   }
 }

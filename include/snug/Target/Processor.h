@@ -1,0 +1,49 @@
+//===- Processor.h - What the planner knows of a kind of processor --------===//
+//
+// Prices are seconds on one thread. Only their ratios matter, and they are fixed,
+// so that a plan is the same wherever it is made.
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include <llvm/ADT/ArrayRef.h>
+
+namespace snug {
+
+struct Processor {
+  /// What moving a byte costs in an array of up to this size.
+  struct MemoryLevel {
+    int64_t bytes;
+    double seconds;
+  };
+
+  /// The plan deals out work to threads, and each lane of a vector takes whole features or lines. Otherwise a kernel is
+  /// one launch that fills the processor if it has `pointsToFill` points.
+  bool hasHostThreads;
+  double pointsToFill;
+
+  /// One addition's worth of work on 32 bits, half of a multiply-add in a contraction, and starting a kernel.
+  double operationSeconds, flopSeconds, launchSeconds;
+  /// What F64 work costs beside F32's, for a rewrite that would add some.
+  double wideCost;
+
+  /// Ascending. The last also stands for all larger arrays.
+  llvm::ArrayRef<MemoryLevel> memory;
+  /// The price rises evenly from one level to the next, rather than in a step.
+  bool blendsLevels;
+  /// An arena is charged for each byte above the free ones.
+  int64_t freeArenaBytes;
+  double arenaSecondsPerByte;
+  /// The size of the cache that tiles would stay in, and where the search for a tile's size starts, for each thread.
+  int64_t leastTiledBytes, firstTileBytes;
+
+  /// A contraction copies its factors to a workspace first, so that wait is not hidden by its arithmetic.
+  bool packsPanels;
+  /// Bringing in one element of a factor, in multiply-adds.
+  double packingCost;
+  /// In expressions. LLVM's time grows faster than a function's length, and long kernels spill.
+  int largestKernel;
+};
+
+} // namespace snug

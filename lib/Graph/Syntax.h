@@ -1,0 +1,84 @@
+//===- Syntax.h - How each kind of attributes is spelled ------------------===//
+//
+// The printer and the parser both run these, so they cannot disagree. An `io` has:
+//
+//   io(items...)                  literal text, and fields to write or read
+//   io.flag(" word", bool)        the word is there if the field is true
+//   io.choice(field, {"a", "b"})  the name of an enumerator or a bool
+//
+//===----------------------------------------------------------------------===//
+
+#pragma once
+
+#include "snug/Graph/Graph.h"
+
+namespace snug {
+
+void spell(auto &, NoAttrs &) {}
+/// It stands in place of the operation's name.
+void spell(auto &, ScalarOp &) {}
+void spell(auto &io, Dims &dims) { io(" dims=", dims); }
+void spell(auto &io, Tensor &tensor) { io(tensor); }
+void spell(auto &io, SliceAttrs &a) { io(" starts=", a.starts, " strides=", a.strides); }
+void spell(auto &io, PadAttrs &a) { io(" low=", a.low, " interior=", a.interior); }
+void spell(auto &io, DotAttrs &a) { io(" ", a.lhs, "x", a.rhs); }
+void spell(auto &io, ForAttrs &a) { io(" trips=", a.trips, " workers=", a.workers); }
+
+void spell(auto &io, IndexingAttrs &a) {
+  io(" indexed=", a.indexedDims, " window=", a.windowDims, " index=", a.indexDims);
+  io.flag(" unique", a.unique);
+}
+
+void spell(auto &io, WindowAttrs &a) {
+  io(" sizes=", a.sizes, " strides=", a.strides, " low=", a.low, " high=", a.high);
+  io(" dilations=", a.baseDilations, a.windowDilations);
+}
+
+void spell(auto &io, ScanAttrs &a) {
+  io(" dim=", a.dim);
+  io.flag(" reverse", a.reverse);
+}
+
+void spell(auto &io, ConvolutionAttrs &a) {
+  io(" ", a.input, "x", a.kernel, "->", a.output);
+  spell(io, a.window);
+  io(" groups=", a.featureGroups, ",", a.batchGroups);
+}
+
+void spell(auto &io, FftAttrs &a) {
+  io(" kind=");
+  io.choice(a.kind, {"fft", "ifft", "rfft", "irfft"});
+  io(" lengths=", a.lengths);
+}
+
+void spell(auto &io, PlanarFftAttrs &a) {
+  io(" dim=", a.dim);
+  io.flag(" inverse", a.inverse);
+}
+
+void spell(auto &io, TriangularSolveAttrs &a) {
+  io.choice(a.left, {" right", " left"});
+  io.choice(a.lower, {" upper", " lower"});
+  io.flag(" transpose", a.transpose);
+  io.flag(" unit", a.unitDiagonal);
+}
+
+void spell(auto &io, LapackAttrs &a) {
+  io(" routine=");
+  io.choice(a.routine, {"getrf", "geqrf", "orgqr", "syevd", "gesdd", "gesvd"});
+  io(" ", a.type, " mode=", a.mode, " batch=", a.batchRank);
+}
+
+void spell(auto &io, OpaqueAttrs &a) {
+  io(" ", a.name, " advice=", a.advice);
+  io.flag(" constant", a.isConstant);
+}
+
+void spell(auto &io, Rounding &rounding) {
+  io.choice(rounding, {"", " pinned=in-order", " pinned=in-strands", " pinned=micro-kernel"});
+}
+
+/// The bits of an element of a real type, from its decimal text.
+std::optional<uint64_t> parseElement(DType type, llvm::StringRef text);
+
+} // namespace snug

@@ -1,0 +1,89 @@
+//===- Passes.cpp - The rewrites, in pipelines and one at a time ----------===//
+
+#include "Steps.h"
+
+#include "snug/Fusion/Explicit.h"
+#include "snug/Transforms/Checkpoint.h"
+#include "snug/Transforms/OnlineSoftmax.h"
+#include "snug/Transforms/Passes.h"
+#include "snug/Transforms/Pinning.h"
+
+namespace snug::opt {
+namespace {
+
+using In = const Context &;
+
+TransformOptions optionsOf(In c) { return PlanOptions{c.settings.target(), c.strictMath}.forTransforms(); }
+Graph simplified(In c) { return simplify(expand(c.graph, optionsOf(c))); }
+Graph prepared(In c) { return prepareForPlanning(c.graph, optionsOf(c)); }
+Graph online(const Graph &graph) { return withOnlineSoftmax(graph).value_or(graph); }
+
+Graph checkpointed(const Graph &graph, const Settings &settings) {
+  CheckpointedVersions versions(graph);
+  Graph last = graph;
+  for (int64_t left = settings.integer("version", INT32_MAX, 1); left > 0; --left) {
+    std::optional<Graph> next = versions.next();
+    if (!next)
+      break;
+    last = std::move(*next);
+  }
+  return last;
+}
+
+Graph withSumsPinned(Graph graph) {
+  for (NodeId id = 0; id < graph.size(); ++id)
+    pin(graph, id);
+  return graph;
+}
+
+} // namespace
+
+std::vector<Step> pipelines() {
+  using enum Form;
+  return {
+      {"--snug-expand", "", "Expand scans, complex numbers, FFTs and select-and-scatter", Imported,
+       [](In c) { return expand(c.graph, optionsOf(c)); }},
+      {"--snug-simplify", "", "Expand, then merge repeats, fold constants and tidy loops", Imported, simplified},
+      {"--snug-shrink", "target", "Simplify, then apply the rewrites that compute or store less", Imported,
+       [](In c) { return shrink(simplified(c), optionsOf(c)); }},
+      {"--snug-prepare", "target", "Run everything that comes before planning", Imported, prepared},
+      {"--snug-running-maximum", "target", "Prepare, then make each long softmax online", Imported,
+       [](In c) { return online(prepared(c)); }},
+      {"--snug-checkpoint", "target version", "Prepare, then checkpoint loops; later versions hold less", Imported,
+       [](In c) { return checkpointed(prepared(c), c.settings); }},
+  };
+}
+
+std::vector<Step> singlePasses() {
+  using enum Form;
+  return {
+      {"--pass-roll-scan-trees", "target", "Turn a prefix tree into one pass", Imported,
+       [](In c) { return rollScanTrees(c.graph, optionsOf(c)); }},
+      {"--pass-form-scans", "", "Turn cumulative windows into scans or loops", Imported,
+       [](In c) { return formScans(c.graph); }},
+      {"--pass-expand-complex", "", "Split complex arrays and FFTs", Imported,
+       [](In c) { return expandComplex(c.graph, optionsOf(c)); }},
+      {"--pass-expand-compounds", "", "Expand select-and-scatter; widen scans and factors", Imported,
+       [](In c) { return expandCompounds(c.graph); }},
+      {"--pass-simplify", "", "Merge repeats, fold constants and tidy loops", Prepared,
+       [](In c) { return simplify(c.graph); }},
+      {"--pass-shrink", "target", "Also apply the rewrites that compute or store less", Prepared,
+       [](In c) { return shrink(c.graph, optionsOf(c)); }},
+      {"--pass-move-into-loops", "target", "Make a loop's inputs, and reduce its outputs, a step at a time", Prepared,
+       [](In c) { return moveIntoLoops(c.graph, optionsOf(c)); }},
+      {"--pass-unroll-short-dims", "target", "Write out sums and sorts along short dimensions", Prepared,
+       [](In c) { return unrollShortDims(c.graph, optionsOf(c)); }},
+      {"--pass-reshape-unit-broadcasts", "", "Spell a new unit dimension as a reshape", Imported,
+       [](In c) { return reshapeUnitBroadcasts(c.graph); }},
+      {"--pass-online-softmax", "", "Read each long softmax row once", Prepared, [](In c) { return online(c.graph); }},
+      {"--pass-checkpoint", "version", "Replay loops from checkpoints", Prepared,
+       [](In c) { return checkpointed(c.graph, c.settings); }},
+      {"--pass-make-explicit", "", "Make padding and copies into nodes of their own", Prepared,
+       [](In c) { return makeExplicit(c.graph); }},
+      {"--pass-pin", "", "Pin the order of every sum", Prepared, [](In c) { return withSumsPinned(c.graph); }},
+      {"--pass-settle-pins", "", "Spell out the pinned orders that kernels do not know", Prepared,
+       [](In c) { return settlePinnedSumsThroughout(c.graph); }},
+  };
+}
+
+} // namespace snug::opt

@@ -1,6 +1,8 @@
 find_path(SNUG_CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES include)
 if(NOT SNUG_CUDA_INCLUDE_DIR)
-  message(STATUS "No cuda.h: the PTX emulator and its tests are left out")
+  message(WARNING "No cuda.h: the PTX emulator is left out, and its tests are skipped")
+  add_test(NAME gpu COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs the CUDA toolkit")
+  set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
   return()
 endif()
 

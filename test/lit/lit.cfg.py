@@ -1,4 +1,4 @@
-"""Every .hlo, .mlir and .test file here is a test, except in folders named Inputs."""
+"""Every .hlo, .mlir, .graph and .test file here is a test, except in folders named Inputs."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ llvm_tools = lit_config.params.get("llvm", "/usr/lib/llvm-22/bin")
 
 config.name = "snug"
 config.test_format = lit.formats.ShTest()
-config.suffixes = [".hlo", ".mlir", ".test"]
+config.suffixes = [".hlo", ".mlir", ".graph", ".test"]
 config.excludes = ["Inputs"]
 config.test_source_root = str(here)
 config.test_exec_root = str(build / "test/lit")

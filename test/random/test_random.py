@@ -22,10 +22,14 @@ IDIOMS = [(step, False) for step in dict.fromkeys(idioms.STEPS)] + [(step, True)
 
 @pytest.mark.parametrize("seed", [*range(24), *EVERYDAY_SEEDS[:9], *BADLY_SCALED_SEEDS[:12]])
 def test_a_random_program(seed: int, tmp_path: Path) -> None:
-    others = ["planned", "gpu" if HAS_EMULATOR else "planned", "xla"]
+    others = ["planned", "gpu", "xla"]
     # XLA's own rewrites do not keep the bounds of badly scaled programs.
     other = others[seed % (2 if seed in BADLY_SCALED_SEEDS else 3)]
-    Trial(generate(seed), tmp_path).check(["cpu", other])
+    trial = Trial(generate(seed), tmp_path)
+    if other == "gpu" and not HAS_EMULATOR:
+        trial.check(["cpu"])
+        pytest.skip("its GPU run needs the emulator")
+    trial.check(["cpu", other])
 
 
 @pytest.mark.parametrize("number", range(len(IDIOMS)), ids=[step.__name__ + "_grad" * grad for step, grad in IDIOMS])

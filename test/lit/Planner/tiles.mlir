@@ -3,7 +3,8 @@
 // 101 is prime, so the rows that are left over get a loop of their own.
 // CHECK-LABEL: plan @rows_stream
 // CHECK-NOT:   buffer f32[101,96]
-// CHECK:       for
+// CHECK:       for {{.*}} < {{[0-9]+}}
+// CHECK:       for {{.*}} < 1{{$}}
 HloModule rows_stream
 less {
   a = f32[] parameter(0)

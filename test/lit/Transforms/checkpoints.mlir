@@ -1,3 +1,4 @@
+// RUN: snug-opt %s --split-input-file --snug-prepare --pass-checkpoint --verify | FileCheck %s
 // RUN: snug-opt %s --split-input-file --snug-checkpoint --verify --snug-print-graph | FileCheck %s
 
 // Eight checkpoints, and eight steps replayed from each.

@@ -20,7 +20,7 @@ Program programOf(const Kernel &kernel, int64_t launches) {
   Step launch;
   for (int slot = 0; slot < int(kernel.slots.size()); ++slot) {
     launch.buffers.push_back(slot);
-    program.buffers.push_back({Storage::Output, slot});
+    program.buffers.push_back({.storage = Storage::Output, .index = slot});
   }
   const auto chosen = BufferId(program.buffers.size()), counter = chosen + 1;
   program.buffers.push_back({Storage::Constant});

@@ -1,7 +1,7 @@
 //===- CompileCommand.cpp - snug compile ----------------------------------===//
 
 #include "CHeader.h"
-#include "Compilation.h"
+#include "Load.h"
 #include "Progress.h"
 #include "snug/Import/Export.h"
 #include "snug/Support/OutputFile.h"
@@ -113,7 +113,7 @@ std::vector<Product> compile(const Options &options, const Emission &emission, c
       return products;
   }
   std::string name = symbolPrefix(options, files.output);
-  Compilation compilation(options);
+  Compilation compilation = startCompilation(options);
   if (emission.artifact) {
     Compilation::Code code = compilation.code(*emission.artifact, name);
     if (!files.header.empty())

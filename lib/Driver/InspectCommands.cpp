@@ -1,6 +1,6 @@
 //===- InspectCommands.cpp - The commands that stop short of code: report, diff, strip, repro -===//
 
-#include "Compilation.h"
+#include "Load.h"
 #include "Progress.h"
 #include "snug/Import/Strip.h"
 #include "snug/Report/Commands.h"

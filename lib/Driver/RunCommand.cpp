@@ -1,7 +1,7 @@
 //===- RunCommand.cpp - snug run ------------------------------------------===//
 
-#include "Compilation.h"
 #include "Engine.h"
+#include "Load.h"
 #include "Progress.h"
 #include "RunSummary.h"
 #include "snug/Import/Import.h"
@@ -99,7 +99,7 @@ private:
   const Graph *prepareModule() {
     Progress progress;
     Stopwatch stopwatch;
-    compilation.emplace(options);
+    compilation = startCompilation(options);
     requireRunnable(compilation->module);
     inputs.check(compilation->module.signature);
     const Graph *graph = nullptr;

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/FormatVariadic.h>
 #include <llvm/Support/JSON.h>
 
 #include <cmath>
@@ -11,15 +12,8 @@
 namespace snug::report {
 
 std::string quoteJson(std::string_view text) {
-  std::string quoted = "\"";
-  for (char byte : llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text))
-    if (byte == '"' || byte == '\\')
-      quoted += {'\\', byte};
-    else if (uint8_t(byte) < 0x20 || byte == '<')
-      quoted += fmt::format("\\u{:04x}", int(byte));
-    else
-      quoted += byte;
-  return quoted + '"';
+  const llvm::json::Value value = llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
+  return llvm::join(llvm::split(llvm::formatv("{0}", value).str(), '<'), "\\u003c");
 }
 
 JsonObject &JsonObject::raw(std::string_view name, std::string json) {

@@ -1,6 +1,6 @@
 //===- Compilation.cpp - Import, plan, generate code ----------------------===//
 
-#include "Compilation.h"
+#include "snug/Compiler/Compilation.h"
 
 #include "snug/Cache/Cache.h"
 #include "snug/Cache/Fingerprint.h"
@@ -11,61 +11,13 @@
 #include "snug/Support/Phase.h"
 
 #include <fmt/format.h>
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
 
-#include <deque>
-#include <map>
 #include <set>
 
 namespace snug {
 namespace {
-
-std::set<int> parseDonation(const std::string &list, int argumentCount) {
-  std::set<int> donated;
-  for (llvm::StringRef range : llvm::split(list, ',')) {
-    auto [from, to] = range.split('-');
-    int first = 0, last = 0;
-    if (from.trim().getAsInteger(10, first) || (range.contains('-') ? to : from).trim().getAsInteger(10, last) ||
-        first > last)
-      failUsage("--donate takes argument numbers such as 0,2-5, not '" + list + "'");
-    if (last >= argumentCount)
-      failUsage(fmt::format("--donate names argument {}, but the module has {}, counted from 0", last, argumentCount));
-    for (int argument = first; argument <= last; ++argument)
-      donated.insert(argument);
-  }
-  return donated;
-}
-
-/// Pairs arguments with outputs in order: first those of the same shape, as JAX does, then those of the same size.
-void donate(Signature &signature, std::set<int> arguments) {
-  std::vector<bool> taken(signature.outputs.size());
-  for (Alias alias : signature.aliases) {
-    arguments.erase(alias.argument);
-    taken[alias.output] = true;
-  }
-  for (bool exact : {true, false}) {
-    auto keyOf = [&](const Shape &shape) {
-      return exact ? shape.str() : fmt::format("{}x{}", shape.elements(), byteWidth(shape.type));
-    };
-    std::map<std::string, std::deque<int>> free;
-    for (int argument : arguments)
-      free[keyOf(signature.arguments[argument].shape)].push_back(argument);
-    for (int output = 0; output < int(taken.size()); ++output) {
-      std::deque<int> &candidates = free[keyOf(signature.outputs[output].shape)];
-      if (taken[output] || candidates.empty())
-        continue;
-      signature.aliases.push_back({output, candidates.front()});
-      taken[output] = true;
-      arguments.erase(candidates.front());
-      candidates.pop_front();
-    }
-  }
-  if (!arguments.empty())
-    fmt::print(stderr, "snug: warning: --donate: no output is left with the size of argument {}\n",
-               fmt::join(arguments, ", "));
-}
 
 /// The processor's name does not settle its features: a virtual machine may hide some.
 std::string hostProcessor() {
@@ -77,14 +29,6 @@ std::string hostProcessor() {
 }
 
 } // namespace
-
-Module loadModule(const std::string &path, const std::string &donated) {
-  Phase phase("import");
-  Module module = importFile(path);
-  if (!donated.empty())
-    donate(module.signature, parseDonation(donated, int(module.signature.arguments.size())));
-  return module;
-}
 
 std::vector<ReportKernel> listGpuKernels(const Module &module, const Program &program, bool tf32, bool withRegisters) {
   std::vector<ReportKernel> kernels;
@@ -101,15 +45,12 @@ std::vector<ReportKernel> listGpuKernels(const Module &module, const Program &pr
   return kernels;
 }
 
-Compilation::Compilation(const Options &options)
-    : module(loadModule(options.input, options.donate)), options(options) {}
-
 const PlanResult &Compilation::plan() {
   if (!planned) {
     Phase phase("plan");
     planned = planModule(module, options.plan, options.budget);
   }
-  requireFit(module, *planned, options.budget, options.input == "-" ? "<stdin>" : options.input);
+  requireFit(module, *planned, options.budget, options.inputName);
   return *planned;
 }
 
@@ -123,13 +64,13 @@ Report Compilation::report(bool withRegisters) {
 Compilation::Code Compilation::code(Artifact artifact, const std::string &name) {
   requireRunnable(module);
   CodegenOptions codegen{artifact, name, "", options.cpu, options.profile, options.tf32};
-  if (options.noCache)
+  if (!options.usesCache)
     return generate(codegen);
 
   Phase phase("compile or find in cache");
   Cache cache(Cache::defaultDirectory(), Cache::defaultMaxBytes());
-  if (!cache.problem().empty())
-    fmt::print(stderr, "snug: warning: not using the cache: {}\n", cache.problem());
+  if (!cache.problem().empty() && options.warn)
+    options.warn("not using the cache: " + cache.problem());
   // An entry is the description, a NUL, and the artifact.
   std::string key = cacheKey(codegen);
   if (std::optional<std::string> entry = cache.find(key)) {

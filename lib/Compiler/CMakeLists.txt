@@ -1,0 +1,1 @@
+snug_add_library(Compiler DEPENDS SnugCache SnugCodegen SnugImport SnugPlanner SnugReport SnugRuntime)

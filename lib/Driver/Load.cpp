@@ -1,0 +1,57 @@
+//===- Load.cpp - From the command line's options to a compilation --------===//
+
+#include "Load.h"
+
+#include "snug/Compiler/Donation.h"
+#include "snug/Import/Import.h"
+#include "snug/Support/Phase.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/StringExtras.h>
+
+namespace snug {
+namespace {
+
+std::set<int> parseDonation(const std::string &list, int argumentCount) {
+  std::set<int> donated;
+  for (llvm::StringRef range : llvm::split(list, ',')) {
+    auto [from, to] = range.split('-');
+    int first = 0, last = 0;
+    if (from.trim().getAsInteger(10, first) || (range.contains('-') ? to : from).trim().getAsInteger(10, last) ||
+        first > last)
+      failUsage("--donate takes argument numbers such as 0,2-5, not '" + list + "'");
+    if (last >= argumentCount)
+      failUsage(fmt::format("--donate names argument {}, but the module has {}, counted from 0", last, argumentCount));
+    for (int argument = first; argument <= last; ++argument)
+      donated.insert(argument);
+  }
+  return donated;
+}
+
+} // namespace
+
+Module loadModule(const std::string &path, const std::string &donated) {
+  Phase phase("import");
+  Module module = importFile(path);
+  if (donated.empty())
+    return module;
+  std::set<int> unmatched = donate(module.signature, parseDonation(donated, int(module.signature.arguments.size())));
+  if (!unmatched.empty())
+    fmt::print(stderr, "snug: warning: --donate: no output is left with the size of argument {}\n",
+               fmt::join(unmatched, ", "));
+  return module;
+}
+
+Compilation startCompilation(const Options &options) {
+  return {loadModule(options.input, options.donate),
+          {.inputName = options.input == "-" ? "<stdin>" : options.input,
+           .plan = options.plan,
+           .budget = options.budget,
+           .cpu = options.cpu,
+           .tf32 = options.tf32,
+           .profile = options.profile,
+           .usesCache = !options.noCache,
+           .warn = [](const std::string &warning) { fmt::print(stderr, "snug: warning: {}\n", warning); }}};
+}
+
+} // namespace snug

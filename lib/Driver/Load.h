@@ -1,0 +1,15 @@
+//===- Load.h - From the command line's options to a compilation ----------===//
+
+#pragma once
+
+#include "Options.h"
+#include "snug/Compiler/Compilation.h"
+
+namespace snug {
+
+/// Imports a module and lets its outputs reuse the arguments in `donated`, a list such as "0,2-5".
+Module loadModule(const std::string &path, const std::string &donated);
+
+Compilation startCompilation(const Options &options);
+
+} // namespace snug

@@ -33,7 +33,7 @@ Arrays = list[NDArray[Any]]
 
 
 class Failure(Exception):
-    ""snug refused a workload or got it wrong.""
+    """snug refused a workload or got it wrong."""
 
 
 @dataclass

@@ -15,6 +15,6 @@ namespace snug {
 
 /// Calls `visit` with ever smaller plans until it returns true.
 void walkParetoFront(const Module &module, const PlanOptions &options, Measure measure,
-                   llvm::function_ref<bool(Plan)> visit);
+                     llvm::function_ref<bool(Plan)> visit);
 
 } // namespace snug

@@ -283,11 +283,6 @@ public:
   void checkOpaque() const {}
 
 private:
-  static void require(bool holds, const char *what) {
-    if (!holds)
-      throw NodeFault{what};
-  }
-
   static void expect(const Shape &actual, const Shape &wanted) {
     if (actual != wanted)
       throw NodeFault{fmt::format("it has {} where it needs {}", actual.str(), wanted.str())};

@@ -1,7 +1,7 @@
 //===- Print.cpp - Writes a graph as text ---------------------------------===//
 
 #include "Syntax.h"
-#include "snug/Graph/Text.h"
+#include "snug/Support/Strings.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
@@ -79,7 +79,7 @@ private:
 
   void write(const std::string &quoted) {
     llvm::raw_string_ostream out(text);
-    out << llvm::json::Value(llvm::json::isUTF8(quoted) ? quoted : llvm::json::fixUTF8(quoted));
+    out << llvm::json::Value(validUtf8(quoted));
   }
 
   void write(const Tensor &tensor) {

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "snug/Graph/Graph.h"
+#include "snug/Graph/LapackNames.h"
 
 namespace snug {
 
@@ -65,7 +66,7 @@ void spell(auto &io, TriangularSolveAttrs &a) {
 
 void spell(auto &io, LapackAttrs &a) {
   io(" routine=");
-  io.choice(a.routine, {"getrf", "geqrf", "orgqr", "syevd", "gesdd", "gesvd"});
+  io.choice(a.routine, kRealLapackNames);
   io(" ", a.type, " mode=", a.mode, " batch=", a.batchRank);
 }
 

@@ -12,11 +12,6 @@
 namespace snug {
 namespace {
 
-void require(bool holds, const char *what) {
-  if (!holds)
-    throw NodeFault{what};
-}
-
 bool hasItsAttributes(const Node &node) {
   switch (node.op) {
 #define SNUG_OP(name, text, Attrs, ...)                                                                                \

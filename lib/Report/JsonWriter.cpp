@@ -1,6 +1,7 @@
 //===- JsonWriter.cpp - Writes a report as JSON ---------------------------===//
 
 #include "JsonWriter.h"
+#include "snug/Support/Strings.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
@@ -12,7 +13,7 @@
 namespace snug::report {
 
 std::string quoteJson(std::string_view text) {
-  const llvm::json::Value value = llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
+  const llvm::json::Value value = validUtf8(text);
   return llvm::join(llvm::split(llvm::formatv("{0}", value).str(), '<'), "\\u003c");
 }
 

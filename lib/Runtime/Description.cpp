@@ -3,6 +3,7 @@
 #include "snug/Runtime/Description.h"
 
 #include "snug/Support/Error.h"
+#include "snug/Support/Strings.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -25,7 +26,7 @@ constexpr std::pair<llvm::StringLiteral, int64_t Footprint::*> kTotals[] = {
 json::Array portsToJson(const std::vector<Port> &ports) {
   json::Array list;
   for (const Port &port : ports)
-    list.push_back(json::Object{{"name", json::isUTF8(port.name) ? port.name : json::fixUTF8(port.name)},
+    list.push_back(json::Object{{"name", validUtf8(port.name)},
                                 {"type", std::string(nameOf(port.shape.type))},
                                 {"dims", json::Array(port.shape.dims)},
                                 {"layout", json::Array(port.layout)},

@@ -9,8 +9,12 @@
 
 namespace snug {
 
+std::string validUtf8(std::string_view text) {
+  return llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
+}
+
 std::string printable(std::string_view text) {
-  std::string valid = llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text), result;
+  std::string valid = validUtf8(text), result;
   for (size_t i = 0; i < valid.size(); ++i) {
     auto byte = uint8_t(valid[i]);
     // U+0080 to U+009F are controls too.

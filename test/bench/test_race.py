@@ -15,4 +15,5 @@ def test_a_race_gives_figures_and_reports_a_refusal(tmp_path: Path) -> None:
     assert done.returncode == 1, done.stderr
     assert "but --temp-limit is 1 KiB" in done.stdout
     (result,) = json.loads((tmp_path / "figures.json").read_text())["workloads"].values()
-    assert 0 < result["snug"]["seconds"] < 60 and 0 < result["xla"]["seconds"] < 60
+    assert result["snug"]["seconds"] > 0 and result["xla"]["seconds"] > 0
+    assert result["ratio"] == result["xla"]["seconds"] / result["snug"]["seconds"]

@@ -41,9 +41,10 @@ Target Settings::target() const {
   constexpr int kMostThreads = 1024;
   Target target;
   target.threads = std::max(1, int(integer("threads", kMostThreads, target.threads)));
-  llvm::StringRef name = has("target") ? llvm::StringRef(values.at("target")) : "cpu";
-  if (name != "cpu" && !(name.consume_front("sm_") && llvm::to_integer(name, target.sm)))
+  std::optional<int> sm = parseSm(has("target") ? values.at("target") : "cpu");
+  if (!sm)
     fail("target must be cpu or sm_XX");
+  target.sm = *sm;
   return target;
 }
 

@@ -8,6 +8,9 @@
 
 namespace snug {
 
+/// With U+FFFD for each byte that is not UTF-8, as JSON needs.
+std::string validUtf8(std::string_view text);
+
 /// Valid UTF-8 with no control character, so that it cannot drive a terminal or break a line.
 std::string printable(std::string_view text);
 /// The columns that printable text takes on a terminal.

@@ -4,6 +4,7 @@
 
 #include "NarrowSlots.h"
 
+#include "snug/Graph/LapackNames.h"
 #include "snug/Support/Arithmetic.h"
 #include "snug/Support/Error.h"
 
@@ -286,11 +287,10 @@ private:
 LaunchPlan planLaunches(const Program &program, bool tf32) { return LaunchPlanner(program, tf32).run(); }
 
 void requireRunnable(const Program &program, const LaunchPlan &plan) {
-  static constexpr std::string_view kRoutines[] = {"getrf", "geqrf", "orgqr", "syevd", "gesdd", "gesvd"};
   std::set<std::string> problems;
   for (auto [kernel, schedule] : llvm::zip_equal(program.kernels, plan.schedules)) {
     if (const auto *lapack = std::get_if<LapackKernel>(&kernel.body))
-      problems.insert(fmt::format("the LAPACK call {} does not run", kRoutines[int(lapack->attrs.routine)]));
+      problems.insert(fmt::format("the LAPACK call {} does not run", kRealLapackNames[int(lapack->attrs.routine)]));
     else if (const auto *opaque = std::get_if<OpaqueKernel>(&kernel.body))
       problems.insert(opaque->name + " does not run");
     for (const GpuPass &pass : schedule.passes)

@@ -7,6 +7,7 @@
 #include "Math/Term.h"
 
 #include "snug/Graph/Builder.h"
+#include "snug/Graph/LapackNames.h"
 #include "snug/Support/Error.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -181,12 +182,11 @@ WrittenList HloWriter::lapack(const Node &node, ArrayRef<Written> operands) {
     shapes.insert(shapes.begin(), a);
   }
 
-  constexpr const char *kNames[][2] = {{"getrf", "getrf"}, {"geqrf", "geqrf"}, {"orgqr", "ungqr"},
-                                       {"syevd", "heevd"}, {"gesdd", "gesdd"}, {"gesvd", "gesvd"}};
   std::string call = fmt::format("{}, custom_call_target=\"lapack_{}{}_ffi\", operand_layout_constraints={{{}}}, "
                                  "api_version=API_VERSION_TYPED_FFI, backend_config={{{}}}",
                                  callOf("custom-call", arguments), infoOf(a.type).lapackPrefix,
-                                 kNames[int(attrs.routine)][isComplex(a.type)], spellAll(shapesOf(arguments)), options);
+                                 (isComplex(a.type) ? kComplexLapackNames : kRealLapackNames)[int(attrs.routine)],
+                                 spellAll(shapesOf(arguments)), options);
   WrittenList found = shapes.size() == 1 ? WrittenList{{instruction(spellAll(shapes), call), a}}
                                          : unpack(shapes, call, "(" + spellAll(shapes) + ")");
   if (attrs.findsSingularValues())

@@ -28,7 +28,7 @@ public:
   void addProgram(const Graph &entry) {
     graphs = {&entry};
     for (size_t next = 0; next < graphs.size(); ++next) {
-      const auto &[nodes, parameterCount, results] = *graphs[next];
+      const auto &[nodes, parameterCount, results, hasLooseEffects] = *graphs[next];
       add(nodes, parameterCount, results);
     }
   }
@@ -86,7 +86,7 @@ private:
   SNUG_HASH_FIELDS(TriangularSolveAttrs, left, lower, transpose, unitDiagonal)
   SNUG_HASH_FIELDS(LapackAttrs, routine, type, mode, batchRank)
   SNUG_HASH_FIELDS(ForAttrs, trips, workers)
-  SNUG_HASH_FIELDS(OpaqueAttrs, name, advice, isConstant)
+  SNUG_HASH_FIELDS(OpaqueAttrs, name, advice, target, isConstant, hasEffect)
 #undef SNUG_HASH_FIELDS
 
   llvm::BLAKE3 state;

@@ -123,7 +123,7 @@ private:
     auto [entry, isNew] = transposed.try_emplace(table);
     if (isNew) {
       Value copy = b.transpose(table, order);
-      entry->second = b.add(Op::Barrier, {copy}, {Shape(b.shapeOf(copy))}).front();
+      entry->second = b.add(Op::Materialize, {copy}, {Shape(b.shapeOf(copy))}).front();
     }
     table = entry->second;
   }
@@ -132,7 +132,7 @@ private:
     const Shape &shape = b.shapeOf(value);
     return shape.rank() >= 2 && shape.dims.back() > 1 && shape.dims.back() <= kLongestShortRow &&
            shape.dims.end()[-2] >= kLeastColumn && reads >= kLeastReuse * double(shape.elements()) &&
-           b[value].op != Op::Barrier;
+           b[value].op != Op::Materialize;
   }
 
   void transposeBroadcastTable(Node &node) {

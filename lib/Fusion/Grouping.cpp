@@ -82,7 +82,7 @@ private:
   void addUse(Value value, Use use) {
     while (graph[value].op == Op::Reshape)
       value = graph[value].operands[0];
-    if (graph[value].op == Op::Barrier)
+    if (graph[value].op == Op::Materialize)
       require(value, use.group);
     value = traits.storageOf(value);
     if (graph[value].op == Op::Constant && traits[value].role == Role::Map)

@@ -16,6 +16,8 @@ constexpr int kLargestCountedCone = 1000;
 constexpr size_t kInputsTracked = 4;
 /// With too few features for a micro-kernel, a term is loaded for each multiply-add, and vectors are summed across.
 constexpr float kNarrowConvolutionCost = 8;
+/// Two comparisons of the index, and a select.
+constexpr float kChoiceCost = 3;
 
 float costOfRegion(const Graph &region) {
   float cost = 0;
@@ -62,70 +64,31 @@ void classifyFold(const Graph &graph, const Node &node, bool broadcasts, Traits 
   }
 }
 
+/// Beyond reading its operands, for one element.
+float costOfMap(const Graph &graph, const Node &node) {
+  if (isReindex(node.op) || isSource(node.op))
+    return 0;
+  if (node.op == Op::Elementwise)
+    return float(costOf(node.as<ScalarOp>(), graph.shapeOf(node.operands.back()).type));
+  if (node.op == Op::Concatenate)
+    return node.shape().dims[node.dim()] <= kUnrolledExtent ? 0 : 2 * float(node.operands.size());
+  return node.op == Op::Gather ? costOfGather(node) : kChoiceCost;
+}
+
 Traits classify(const Graph &graph, const Node &node, bool broadcasts) {
-  Traits traits{.role = Role::Map};
-  switch (node.op) {
-  case Op::Constant:
-    traits.role = node.shape().elements() == 1 ? Role::Map : Role::Leaf;
-    break;
-  case Op::Parameter:
-  case Op::Undefined:
-    traits.role = Role::Leaf;
-    break;
-  case Op::Reshape:
-  case Op::Barrier:
-    traits.role = Role::Rename;
-    break;
-  case Op::Broadcast:
-  case Op::Transpose:
-  case Op::Slice:
-  case Op::Reverse:
-  case Op::DynamicSlice:
-  case Op::UnclampedSlice:
-  case Op::Iota:
-    break;
-  case Op::Elementwise:
-    traits.ownCost = float(costOf(node.as<ScalarOp>(), graph.shapeOf(node.operands.back()).type));
-    break;
-  case Op::Pad:
-    traits.ownCost = 3;
-    break;
-  case Op::Concatenate:
-    traits.ownCost = node.shape().dims[node.dim()] <= kUnrolledExtent ? 0 : 2 * float(node.operands.size());
-    break;
-  case Op::Gather:
-    traits.ownCost = costOfGather(node);
-    break;
-  case Op::Reduce:
-  case Op::ReduceWindow:
-  case Op::Dot:
-  case Op::Convolution:
+  if (node.op == Op::Reshape || node.op == Op::Barrier || node.op == Op::Materialize)
+    return {.role = Role::Rename};
+  if (isMap(node.op) || node.op == Op::Iota || (node.op == Op::Constant && node.shape().elements() == 1))
+    return {.role = Role::Map, .ownCost = costOfMap(graph, node)};
+  if (isSource(node.op) || (node.op == Op::Opaque && node.as<OpaqueAttrs>().isConstant))
+    return {.role = Role::Leaf};
+  if (node.op == Op::DynamicUpdateSlice)
+    return rewritesMost(graph, node) ? Traits{.role = Role::Map, .ownCost = kChoiceCost} : Traits{.role = Role::Update};
+  if (node.op == Op::Scatter)
+    return {.role = Role::Update, .ownCost = 2 + costOfGather(node)};
+  Traits traits{.role = Role::Whole};
+  if (isFold(node.op))
     classifyFold(graph, node, broadcasts, traits);
-    break;
-  case Op::DynamicUpdateSlice:
-    traits = rewritesMost(graph, node) ? Traits{.role = Role::Map, .ownCost = 3} : Traits{.role = Role::Update};
-    break;
-  case Op::Scatter:
-    traits = {.role = Role::Update, .ownCost = 2 + costOfGather(node)};
-    break;
-  case Op::Opaque:
-    traits.role = node.as<OpaqueAttrs>().isConstant ? Role::Leaf : Role::Whole;
-    break;
-  case Op::Scan:
-  case Op::SelectAndScatter:
-  case Op::Sort:
-  case Op::Fft:
-  case Op::PlanarFft:
-  case Op::TriangularSolve:
-  case Op::Cholesky:
-  case Op::Lapack:
-  case Op::While:
-  case Op::For:
-  case Op::Case:
-  case Op::Call:
-    traits.role = Role::Whole;
-    break;
-  }
   return traits;
 }
 
@@ -140,7 +103,8 @@ void GraphTraits::gatherCone(const Graph &graph, NodeId id, ArrayRef<int> userCo
   traits.coneCost = traits.ownCost;
   SmallVector<Value, 8> inputs;
   for (Value operand : node.operands) {
-    bool isInCone = graph[operand].op != Op::Barrier && nodes[storageOf(operand).node].role == Role::Map;
+    bool isInCone = graph[operand].op != Op::Barrier && graph[operand].op != Op::Materialize &&
+                    nodes[storageOf(operand).node].role == Role::Map;
     operand = storageOf(operand);
     const Traits &inner = nodes[operand.node];
     if (graph.shapeOf(operand).elements() > 1)

@@ -2,6 +2,7 @@
 
 #include "Use.h"
 
+#include "snug/Graph/DimMap.h"
 #include "snug/Support/Hash.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -15,13 +16,14 @@ Dims withoutUnits(ArrayRef<int64_t> dims) {
 Path pathThrough(const Graph &graph, const Node &node, Path path, size_t operand) {
   path = mixHash(mixHash(path, uint64_t(node.op) << 32 | operand), withoutUnits(node.shape().dims));
   path = mixHash(path, withoutUnits(graph.shapeOf(node.operands[operand]).dims));
-  if (const auto *dims = node.attributes ? std::get_if<Dims>(node.attributes.get()) : nullptr;
-      dims && node.op != Op::UnclampedSlice && node.op != Op::Concatenate)
-    return mixHash(mixHash(path, *dims), node.shape().dims);
-  if (node.op == Op::Slice)
-    return mixHash(mixHash(mixHash(path, node.as<SliceAttrs>().starts), node.as<SliceAttrs>().strides),
-                   node.shape().dims);
-  return mixHash(path, uint64_t(&node - graph.nodes.data()));
+  // Only where the map says all can two nodes be known to read alike.
+  if (!isView(node.op) && node.op != Op::Reduce)
+    return mixHash(path, uint64_t(&node - graph.nodes.data()));
+  for (const IterationDim &along : dimMapOf(graph, node)) {
+    const Link &link = along.operands[operand];
+    path = mixHash(path, Dims{along.resultDim, link.dim, link.scale, link.offset});
+  }
+  return mixHash(path, node.shape().dims);
 }
 
 Path innerPathOf(const Graph &graph, const Node &reduce) {
@@ -38,7 +40,7 @@ Use useOfOperand(const Graph &graph, const Node &node, size_t operand, Use use) 
   if (shape.elements() == 1)
     return {.group = use.group, .path = 1, .points = 1};
   use.path = pathThrough(graph, node, use.path, operand);
-  if (node.op == Op::Reduce || node.op == Op::ReduceWindow || node.op == Op::Dot || node.op == Op::Convolution) {
+  if (isFold(node.op)) {
     int64_t count = foldedCount(graph, node);
     use.points *= double(count);
     use.copies *= int(count);

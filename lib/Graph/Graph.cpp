@@ -1,6 +1,7 @@
 //===- Graph.cpp - Queries on graphs --------------------------------------===//
 
 #include "snug/Graph/Graph.h"
+#include "snug/Graph/Effects.h"
 
 namespace snug {
 
@@ -28,10 +29,14 @@ Graph withoutDeadNodes(Graph graph) {
   std::vector<bool> live(graph.size());
   for (Value result : graph.results)
     live[result.node] = true;
-  for (NodeId id = graph.size(); id-- > 0;)
+  graph.hasLooseEffects = false;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    if (hasLooseEffect(graph[id]))
+      live[id] = graph.hasLooseEffects = true;
     if (live[id])
       for (Value operand : graph[id].operands)
         live[operand.node] = true;
+  }
 
   std::vector<NodeId> renumbered(graph.size(), -1);
   std::vector<Node> parameters;
@@ -63,7 +68,7 @@ Graph withoutDeadNodes(Graph graph) {
 }
 
 std::optional<ScalarOp> simpleCombiner(const Graph &region) {
-  if (region.parameterCount != 2 || region.results.size() != 1)
+  if (region.parameterCount != 2 || region.results.size() != 1 || region.hasLooseEffects)
     return std::nullopt;
   const Node &root = region[region.results.front()];
   if (root.operands.size() != 2 || std::min(root.operands[0], root.operands[1]).node != 0 ||

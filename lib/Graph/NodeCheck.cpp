@@ -280,6 +280,11 @@ public:
   }
 
   void checkCall() const { hasSignature(*node.regions[0], operandsFrom(0), node.shapes); }
+  void checkMaterialize() const {
+    takes(1);
+    gives(operand(0));
+  }
+
   void checkOpaque() const {}
 
 private:

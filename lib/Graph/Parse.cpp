@@ -2,6 +2,7 @@
 
 #include "Syntax.h"
 #include "snug/Graph/Builder.h"
+#include "snug/Graph/Effects.h"
 #include "snug/Graph/Text.h"
 #include "snug/Graph/Verify.h"
 #include "snug/Support/Error.h"
@@ -250,6 +251,7 @@ private:
       names[name] = graph.size() - 1;
     }
     graph.results = parseValues(names);
+    graph.hasLooseEffects = llvm::any_of(graph.nodes, hasLooseEffect);
     return graph;
   }
 

@@ -71,8 +71,9 @@ void spell(auto &io, LapackAttrs &a) {
 }
 
 void spell(auto &io, OpaqueAttrs &a) {
-  io(" ", a.name, " advice=", a.advice);
+  io(" ", a.name, " advice=", a.advice, " target=", a.target);
   io.flag(" constant", a.isConstant);
+  io.flag(" effect", a.hasEffect);
 }
 
 void spell(auto &io, Rounding &rounding) {

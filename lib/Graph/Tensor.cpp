@@ -17,8 +17,12 @@ namespace {
 
 constexpr std::align_val_t kAlignment{64};
 
-const llvm::fltSemantics &halfSemantics(DType type) {
-  return type == DType::F16 ? llvm::APFloat::IEEEhalf() : llvm::APFloat::BFloat();
+const llvm::fltSemantics &semanticsOf(DType type) {
+#define SNUG_FLOAT(name, text, bytes, numpy, lapack, fraction, tolerance, semantics, Mlir)                             \
+  if (type == DType::name)                                                                                             \
+    return llvm::APFloat::semantics();
+#include "snug/Graph/DTypes.def"
+  SNUG_UNREACHABLE("not a float");
 }
 
 /// The kernel grants any request, and kills a process that then touches more than its control group allows.
@@ -39,7 +43,7 @@ uint64_t encodeNumber(DType type, double value) {
   if (isHalf(type)) {
     llvm::APFloat number(value);
     bool inexact = false;
-    number.convert(halfSemantics(type), llvm::APFloat::rmNearestTiesToEven, &inexact);
+    number.convert(semanticsOf(type), llvm::APFloat::rmNearestTiesToEven, &inexact);
     return number.bitcastToAPInt().getZExtValue();
   }
   if (type == DType::Pred)
@@ -58,7 +62,7 @@ double decodeNumber(DType type, uint64_t bits) {
   if (type == DType::F32)
     return std::bit_cast<float>(uint32_t(bits));
   if (isHalf(type))
-    return llvm::APFloat(halfSemantics(type), llvm::APInt(16, bits)).convertToDouble();
+    return llvm::APFloat(semanticsOf(type), llvm::APInt(8 * byteWidth(type), bits)).convertToDouble();
   return isSigned(type) ? double(decodeInteger(type, bits)) : double(bits);
 }
 

@@ -3,6 +3,7 @@
 #include "snug/Graph/Verify.h"
 
 #include "NodeCheck.h"
+#include "snug/Graph/Effects.h"
 #include "snug/Support/Error.h"
 
 #include <fmt/format.h>
@@ -39,7 +40,35 @@ void checkStructure(const Graph &graph, NodeId id) {
           "it has the wrong number of regions");
 }
 
+/// `reads` counts those of the graph's tokens.
+void checkTokens(const Graph &graph, const Node &node, llvm::SmallDenseMap<Value, int> &reads) {
+  int taken = 0;
+  for (auto [number, operand] : llvm::enumerate(node.operands))
+    if (isToken(graph.shapeOf(operand))) {
+      require(++reads[operand] == 1, "its token has been read already, so an effect is repeated or has no order");
+      require(!isLoop(node.op) || int(number) < node.resultCount(), "a loop must carry its token");
+      ++taken;
+    }
+  bool passesTokens = isControlFlow(node.op) || (node.op == Op::Opaque && node.as<OpaqueAttrs>().hasEffect);
+  require(node.op == Op::Parameter || (taken == llvm::count_if(node.shapes, isToken) && taken <= passesTokens),
+          "only an effect or control flow takes a token, and it gives one for it");
+  require(!taken || node.op != Op::For || node.as<ForAttrs>().workers == 1, "trips with effects cannot run at once");
+}
+
+/// Given that each node passes a token on, and that none is read twice.
+std::string faultInEndOfChain(const Graph &graph, llvm::SmallDenseMap<Value, int> &reads) {
+  for (Value result : graph.results)
+    if (isToken(graph.shapeOf(result)) && ++reads[result] > 1)
+      return "return: its token has been read already, so an effect is dropped or has no order";
+  for (NodeId id = graph.parameterCount; id < graph.size(); ++id)
+    for (auto [result, shape] : llvm::enumerate(graph[id].shapes))
+      if (isToken(shape) && !reads.contains({id, int(result)}))
+        return fmt::format("%{} ({}): nothing reads its token", id, nameOf(graph[id].op));
+  return {};
+}
+
 void checkPrepared(const Node &node) {
+  require(!hasLooseEffect(node), "its effect must have a token before planning");
   require(!isCompound(node.op), "it must be expanded before planning");
   bool mayBeEmpty =
       node.op == Op::Parameter || node.op == Op::Undefined || node.op == Op::Opaque || isControlFlow(node.op);
@@ -52,6 +81,7 @@ void checkPrepared(const Node &node) {
 }
 
 void checkExplicit(const Node &node) {
+  require(node.op != Op::Barrier, "barriers end with the rewrites");
   if (node.op != Op::ReduceWindow && node.op != Op::Convolution)
     return;
   const WindowAttrs &window = node.op == Op::Convolution ? node.as<ConvolutionAttrs>().window : node.as<WindowAttrs>();
@@ -66,15 +96,17 @@ public:
   std::string faultIn(const Graph &graph) {
     if (!seen.insert(&graph).second)
       return {};
+    llvm::SmallDenseMap<Value, int> tokenReads;
     for (NodeId id = 0; id < graph.size(); ++id)
-      if (std::string fault = faultIn(graph, id); !fault.empty())
+      if (std::string fault = faultIn(graph, id, tokenReads); !fault.empty())
         return fmt::format("%{} ({}){}", id, nameOf(graph[id].op), fault);
     bool returnsValues = llvm::all_of(graph.results, [&](Value x) { return isDefinedBefore(graph, x, graph.size()); });
-    return returnsValues && graph.parameterCount <= graph.size() ? "" : "return: it names a value that does not exist";
+    return returnsValues && graph.parameterCount <= graph.size() ? faultInEndOfChain(graph, tokenReads)
+                                                                 : "return: it names a value that does not exist";
   }
 
 private:
-  std::string faultIn(const Graph &graph, NodeId id) {
+  std::string faultIn(const Graph &graph, NodeId id, llvm::SmallDenseMap<Value, int> &tokenReads) {
     const Node &node = graph[id];
     for (auto [number, region] : llvm::enumerate(node.regions))
       if (std::string fault = faultIn(*region); !fault.empty())
@@ -82,6 +114,7 @@ private:
     try {
       checkStructure(graph, id);
       checkShapes(graph, node);
+      checkTokens(graph, node, tokenReads);
       if (form != Form::Imported)
         checkPrepared(node);
       if (form == Form::Explicit)

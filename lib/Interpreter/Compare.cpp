@@ -16,20 +16,7 @@ Shape partsOf(const Shape &shape) { return {realType(shape.type), {shape.bytes()
 
 } // namespace
 
-double toleranceOf(DType type) {
-  switch (realType(type)) {
-  case DType::F16:
-    return 4e-3;
-  case DType::BF16:
-    return 2e-2;
-  case DType::F32:
-    return 1e-4;
-  case DType::F64:
-    return 1e-9;
-  default:
-    return 0;
-  }
-}
+double toleranceOf(DType type) { return infoOf(realType(type)).tolerance; }
 
 std::string mismatch(const Tensor &actual, const Tensor &expected) {
   if (actual.shape() != expected.shape())

@@ -78,7 +78,7 @@ std::vector<Tensor> interpretNode(const Node &node, ArrayRef<Tensor> operands) {
   case Op::TriangularSolve: return {triangularSolve(node, operands)};
   case Op::Cholesky: return {cholesky(operands.front())};
   case Op::Lapack: return lapack(node, operands);
-  case Op::Barrier: return operands;
+  case Op::Barrier: case Op::Materialize: return operands;
   case Op::While: return whileLoop(node, operands);
   case Op::For: return forLoop(node, operands);
   case Op::Case: return branch(node, operands);

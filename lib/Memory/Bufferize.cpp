@@ -1,10 +1,8 @@
 //===- Bufferize.cpp - Gives every stored value a place in memory ---------===//
 //
-// One forward pass over each region's schedule. A value takes over the buffer
-// of one that dies as it is made, if the kernel allows that. A value that is on
-// its way to being a result takes that result's buffer as soon as it is free, so
-// a loop carry normally stays where it is. Whatever is elsewhere at the end of
-// the region is moved, with a temporary where carries swap.
+// One forward pass over each region's schedule, in which a Placer says which buffers
+// are taken over. Whatever is elsewhere at the end of the region is moved, with a
+// temporary where carries swap.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,13 +10,12 @@
 
 #include "ProgramBuilder.h"
 #include "snug/Graph/Describe.h"
+#include "snug/Memory/Placer.h"
 #include "snug/Support/Error.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/SaveAndRestore.h>
-
-#include <climits>
 
 namespace snug {
 namespace {
@@ -38,51 +35,18 @@ struct Shared {
   BufferId firstPrivate = 0;
 };
 
-/// The parameter that a region's result is, or is an update of; else -1.
-int updatedParameter(const Graph &region, int result) {
-  Value value = region.results[result];
-  while (llvm::is_contained({Op::DynamicUpdateSlice, Op::Scatter, Op::For, Op::While}, region[value].op))
-    value = region[value].operands[value.result];
-  return value.node < region.parameterCount ? value.node : -1;
-}
+static_assert(std::is_same_v<BufferId, Place> && kNoBuffer == kNowhere);
 
-/// Pairs of a result of control flow and the operand whose buffer it starts as.
-SmallVector<std::pair<int, int>> carriesOf(const Graph &graph, const Node &node) {
-  SmallVector<std::pair<int, int>> carries;
-  llvm::SmallDenseSet<int> taken;
-  for (int r = 0; r < node.resultCount() && node.op != Op::Call; ++r) {
-    if (node.op != Op::Case) {
-      carries.emplace_back(r, r);
-      continue;
-    }
-    for (const Region &branch : node.regions) {
-      int operand = updatedParameter(*branch, r) + 1;
-      if (operand > 0 && graph[node.operands[operand]].op != Op::Constant && taken.insert(operand).second) {
-        carries.emplace_back(r, operand);
-        break;
-      }
-    }
-  }
-  return carries;
-}
-
-/// A parameter may be overwritten if its buffer is also a destination.
 class RegionBufferizer {
 public:
   RegionBufferizer(Shared &shared, const Graph &graph, RegionContext context, ArrayRef<BufferId> destinations)
       : shared(shared), program(shared.program), graph(graph), context(context),
-        schedule(shared.scheduler(graph, context)), destinations(destinations) {}
+        schedule(shared.scheduler(graph, context)), destinations(destinations), placer(graph) {}
 
   Block run(ArrayRef<BufferId> parameters) {
-    findLastUses();
-    findHeadings();
-    llvm::SmallDenseSet<BufferId> writable(destinations.begin(), destinations.end());
-    for (auto [id, buffer] : llvm::enumerate(parameters)) {
-      Value parameter{NodeId(id), 0};
-      buffers[parameter] = buffer;
-      if (writable.contains(buffer))
-        busyUntil[buffer] = lastUses.lookup_or(parameter, -1);
-    }
+    noteUses();
+    for (auto [id, buffer] : llvm::enumerate(parameters))
+      placer.setPlace({NodeId(id), 0}, buffer);
     for (Operation &operation : schedule.operations) {
       source = graph[operation.node].source;
       if (operation.kernel)
@@ -96,53 +60,38 @@ public:
   }
 
 private:
-  void findLastUses() {
-    for (auto [at, operation] : llvm::enumerate(schedule.operations)) {
-      for (Value value : operation.values)
-        lastUses[value] = int(at);
-      for (auto [slot, base] : operation.bases)
-        lastUses[base] = int(at);
-    }
-    for (Value result : schedule.results)
-      lastUses[result] = INT_MAX;
-  }
-
-  void findHeadings() {
+  void noteUses() {
     for (auto [result, destination] : llvm::zip_equal(schedule.results, destinations))
-      headings.try_emplace(result, destination);
-    auto inherit = [&](Value from, Value to) {
-      if (BufferId heading = headings.lookup_or(from, kNoBuffer); heading != kNoBuffer)
-        headings.try_emplace(to, heading);
-    };
-    for (const Operation &operation : llvm::reverse(schedule.operations)) {
-      for (auto [slot, base] : operation.bases)
-        inherit(operation.values[slot], base);
+      placer.noteResult(result, destination);
+    for (int step = int(schedule.operations.size()); step-- > 0;) {
+      const Operation &operation = schedule.operations[step];
+      for (Value value : operation.values)
+        placer.noteUse(value, step);
+      for (auto [slot, base] : operation.bases) {
+        placer.noteUse(base, step);
+        placer.noteUpdate(operation.values[slot], base);
+      }
       if (!operation.kernel)
         for (auto [result, operand] : carriesOf(graph, graph[operation.node]))
-          inherit({operation.node, result}, operation.values[operand]);
+          placer.noteUpdate({operation.node, result}, operation.values[operand]);
     }
   }
 
   BufferId bufferOf(Value value) {
-    if (auto known = buffers.find(value); known != buffers.end())
-      return known->second;
+    if (placer.placeOf(value) != kNowhere)
+      return placer.placeOf(value);
     if (graph[value].op == Op::Undefined)
       return allocate(value);
     SNUG_CHECK(graph[value].op == Op::Constant || graph[value].op == Op::Opaque, "a value is read before it is stored");
-    return buffers[value] = program.constant(graph[value], value.result);
+    placer.setPlace(value, program.constant(graph[value], value.result));
+    return placer.placeOf(value);
   }
 
-  BufferId occupy(Value value, BufferId buffer) {
-    busyUntil[buffer] = std::max(lastUses.lookup_or(value, position), position + (graph[value].op != Op::Undefined));
-    return buffers[value] = buffer;
-  }
+  BufferId occupy(Value value, BufferId buffer) { return placer.occupy(value, buffer, position); }
 
-  bool isFree(BufferId buffer) const { return busyUntil.lookup_or(buffer, INT_MAX) < position; }
-  bool diesNow(BufferId buffer) const { return busyUntil.lookup_or(buffer, INT_MAX) == position; }
-
-  BufferId allocate(Value value) {
-    if (BufferId heading = headings.lookup_or(value, kNoBuffer); heading != kNoBuffer && isFree(heading))
-      return occupy(value, heading);
+  BufferId allocate(Value value, ArrayRef<BufferId> dying = {}) {
+    if (Place taken = placer.choose(value, position, dying); taken != kNowhere)
+      return occupy(value, taken);
     BufferId buffer = program.temporary(graph.shapeOf(value), graph[value].source, std::string(originOf(graph[value])));
     locals.insert(buffer);
     return occupy(value, buffer);
@@ -165,7 +114,7 @@ private:
   }
 
   bool mayOverwrite(const Operation &operation, ArrayRef<BufferId> bound, int slot, BufferId buffer) const {
-    if (!diesNow(buffer))
+    if (!placer.diesAt(buffer, position))
       return false;
     for (auto [other, otherBuffer] : llvm::enumerate(bound))
       if (otherBuffer == buffer && !llvm::is_contained(operation.shareable, std::pair(slot, int(other))))
@@ -175,15 +124,13 @@ private:
 
   BufferId chooseOutput(const Operation &operation, ArrayRef<BufferId> bound, int slot) {
     Value value = operation.values[slot];
-    if (auto known = buffers.find(value); known != buffers.end())
-      return known->second;
-    BufferId heading = headings.lookup_or(value, kNoBuffer);
-    if (heading != kNoBuffer && (isFree(heading) || mayOverwrite(operation, bound, slot, heading)))
-      return occupy(value, heading);
+    if (placer.placeOf(value) != kNowhere)
+      return placer.placeOf(value);
+    Buffers dying;
     for (auto [written, read] : operation.shareable)
-      if (written == slot && locals.contains(bound[read]) && mayOverwrite(operation, bound, slot, bound[read]))
-        return occupy(value, bound[read]);
-    return allocate(value);
+      if (written == slot && mayOverwrite(operation, bound, slot, bound[read]))
+        dying.push_back(bound[read]);
+    return allocate(value, dying);
   }
 
   void addLaunch(Operation &operation) {
@@ -219,7 +166,7 @@ private:
     for (auto [result, operand] : carriesOf(graph, node)) {
       Value value{operation.node, result};
       BufferId &buffer = operands[operand];
-      if (buffer != kNoBuffer && occurrences[buffer] == 1 && diesNow(buffer)) {
+      if (buffer != kNoBuffer && occurrences[buffer] == 1 && placer.diesAt(buffer, position)) {
         results[result] = occupy(value, buffer);
       } else if (node.op != Op::Case) {
         --occurrences[buffer];
@@ -335,7 +282,7 @@ private:
       if (graph[result].op == Op::Undefined)
         continue;
       BufferId buffer = redirected.lookup_or(bufferOf(result), bufferOf(result));
-      if (!busyUntil.contains(destination) && locals.erase(buffer))
+      if (!placer.wasUsed(destination) && locals.erase(buffer))
         program.redirect(buffer, redirected[buffer] = destination);
       else if (buffer != destination)
         moves.emplace_back(buffer, destination);
@@ -387,12 +334,7 @@ private:
   Block block;
   int position = 0;
   SourceId source = 0;
-  llvm::DenseMap<Value, int> lastUses;
-  /// The destination that a value, or a later update of it, must end in.
-  llvm::DenseMap<Value, BufferId> headings;
-  llvm::DenseMap<Value, BufferId> buffers;
-  /// For each buffer that may be overwritten, the last position at which its present contents are needed.
-  llvm::DenseMap<BufferId, int> busyUntil;
+  Placer placer;
   llvm::DenseSet<BufferId> locals;
 };
 
@@ -407,6 +349,10 @@ Program bufferize(const Graph &entry, const Signature &signature, const Target &
     results.push_back(shared.program.output(int(i)));
   for (const Alias &alias : signature.aliases)
     parameters[alias.argument] = results[alias.output];
+  if (size_t(entry.parameterCount) > parameters.size()) {
+    parameters.push_back(shared.program.temporary({DType::Token, {}}, 0, "token", Purpose::Port));
+    results.push_back(parameters.back());
+  }
 
   Block block = RegionBufferizer(shared, entry, {.threads = target.hostThreads()}, results).run(parameters);
   Program program = shared.program.finish(std::move(block));

@@ -42,7 +42,7 @@ static bool fromJSON(const json::Value &value, Port &port, json::Path path) {
   std::string type;
   std::vector<int64_t> dims, layout;
   if (!fields || !fields.map("name", port.name) || !fields.map("type", type) || !fields.map("dims", dims) ||
-      !fields.map("layout", layout) || !parseDType(type))
+      !fields.map("layout", layout) || parseDType(type).value_or(DType::Token) == DType::Token)
     return false;
   port.shape = {*parseDType(type), Dims(dims.begin(), dims.end())};
   port.layout.assign(layout.begin(), layout.end());

@@ -25,11 +25,8 @@ constexpr uint32_t kLongestHeader = 10000;
 /// A multiple of every element's width.
 constexpr int64_t kChunkBytes = 256 * kKiB;
 
-/// numpy's code for a type, without the byte order: "f4". It saves bfloat16 as two opaque bytes.
-std::string codeOf(DType type) {
-  char kind = isSigned(type) ? 'i' : isUnsigned(type) ? 'u' : isComplex(type) ? 'c' : type == DType::Pred ? 'b' : 'f';
-  return fmt::format("{}{}", type == DType::BF16 ? 'V' : kind, byteWidth(type));
-}
+/// numpy's code for a type, without the byte order: "f4".
+std::string codeOf(DType type) { return fmt::format("{}{}", infoOf(type).numpyKind, byteWidth(type)); }
 
 /// Steps through a port's memory in the order in which a file lists the elements.
 class Walk {
@@ -169,7 +166,7 @@ struct ArgumentStream : ZipReader::Stream {
 
 std::string headerFor(const Shape &shape) {
   std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 byteWidth(shape.type) == 1 || shape.type == DType::BF16 ? '|' : '<',
+                                 byteWidth(shape.type) == 1 || infoOf(shape.type).numpyKind == 'V' ? '|' : '<',
                                  codeOf(shape.type), fmt::join(shape.dims, ", "), shape.rank() == 1 ? "," : "");
   // The magic, the version and the length take 10 bytes; with a final newline, the whole is a multiple of 64.
   int64_t length = roundUp(10 + int64_t(text.size()) + 1, 64) - 10;

@@ -110,7 +110,7 @@ Value addInStrands(Builder &builder, const Node &node);
 Value joinStrands(Builder &builder, Node strands, int64_t dim, ScalarOp op, Value init) {
   strands.rounding = Rounding::InOrder;
   Shape shape = strands.shape();
-  Value totals = builder.add(Op::Barrier, builder.add(std::move(strands)), {shape})[0];
+  Value totals = builder.add(Op::Materialize, builder.add(std::move(strands)), {shape})[0];
   int64_t count = shape.dims[dim];
   shape.dims.erase(shape.dims.begin() + dim);
   Node join{.op = Op::Reduce,

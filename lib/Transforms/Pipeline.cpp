@@ -4,6 +4,7 @@
 
 #include "Expand/FirstNan.h"
 #include "Rewriting.h"
+#include "snug/Graph/Effects.h"
 #include "snug/Graph/Verify.h"
 #include "snug/Transforms/Passes.h"
 
@@ -24,7 +25,7 @@ Graph reshapeUnitBroadcasts(Graph graph) {
 
 Graph prepareForPlanning(const Graph &graph, const TransformOptions &options) {
   // Shrinking asks who else reads a value, so repeats are merged first.
-  Graph result = shrink(simplify(expand(rollScanTrees(graph, options), options)), options);
+  Graph result = shrink(simplify(expand(rollScanTrees(threadEffects(graph), options), options)), options);
   result = moveIntoLoops(std::move(result), options);
   // This hides the dots and products that the rules above look for.
   result = unrollShortDims(std::move(result), options);

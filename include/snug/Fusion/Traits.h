@@ -11,7 +11,7 @@ namespace snug {
 
 enum class Role : uint8_t {
   Leaf,   ///< Already in memory.
-  Rename, ///< Reshape and Barrier: the same bytes as an operand.
+  Rename, ///< Reshape, Barrier and Materialize: the same bytes as an operand.
   Map,    ///< Any element can be computed on its own, with no loop.
   Fold,   ///< Needs reduced axes: a long Reduce, ReduceWindow, Dot or Convolution.
   Update, ///< Overwrites part of an operand.

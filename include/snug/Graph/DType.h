@@ -1,4 +1,4 @@
-//===- DType.h - Element types --------------------------------------------===//
+//===- DType.h - Element types, from DTypes.def ---------------------------===//
 
 #pragma once
 
@@ -9,33 +9,32 @@
 
 namespace snug {
 
-/// Each indexes `DTypeInfo::kAll`. `Pred` takes one byte in memory, 0 or 1.
-enum class DType : uint8_t { Pred, S8, S16, S32, S64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128 };
+enum class DType : uint8_t {
+#define SNUG_TYPE(name, ...) name,
+#include "snug/Graph/DTypes.def"
+};
 
 struct DTypeInfo {
-  enum Kind : uint8_t { Boolean, Signed, Unsigned, Float, Complex };
+  enum Kind : uint8_t { Boolean, Signed, Unsigned, Float, Complex, Order };
 
   DType type;
-  /// HLO's spelling.
   std::string_view name;
   Kind kind;
   int64_t bytes;
-  /// The letter that starts LAPACK's routines for it. Linear algebra takes only types that have one.
-  char lapackPrefix = 0;
+  char numpyKind, lapackPrefix;
+  int fractionBits = 0;
+  /// How far a result may be from the interpreter's, as a share of its largest element.
+  double tolerance = 0;
 
   static const DTypeInfo kAll[];
 };
 
 inline constexpr DTypeInfo DTypeInfo::kAll[] = {
-    {DType::Pred, "pred", Boolean, 1},  {DType::S8, "s8", Signed, 1},         {DType::S16, "s16", Signed, 2},
-    {DType::S32, "s32", Signed, 4},     {DType::S64, "s64", Signed, 8},       {DType::U8, "u8", Unsigned, 1},
-    {DType::U16, "u16", Unsigned, 2},   {DType::U32, "u32", Unsigned, 4},     {DType::U64, "u64", Unsigned, 8},
-    {DType::F16, "f16", Float, 2},      {DType::BF16, "bf16", Float, 2},      {DType::F32, "f32", Float, 4, 's'},
-    {DType::F64, "f64", Float, 8, 'd'}, {DType::C64, "c64", Complex, 8, 'c'}, {DType::C128, "c128", Complex, 16, 'z'},
+#define SNUG_TYPE(name, ...) {DType::name, __VA_ARGS__},
+#include "snug/Graph/DTypes.def"
 };
 
 constexpr const DTypeInfo &infoOf(DType type) { return DTypeInfo::kAll[size_t(type)]; }
-static_assert(std::ranges::all_of(DTypeInfo::kAll, [](const DTypeInfo &row) { return &infoOf(row.type) == &row; }));
 
 constexpr std::string_view nameOf(DType type) { return infoOf(type).name; }
 constexpr int64_t byteWidth(DType type) { return infoOf(type).bytes; }

@@ -124,7 +124,9 @@ struct ForAttrs {
 struct OpaqueAttrs {
   std::string name;        ///< "custom call 'foo'", "elided constant 'weights.3'"
   std::string advice;      ///< What the user can do about it.
+  std::string target;      ///< What a custom call that stands for it would name.
   bool isConstant = false; ///< Its result counts as constant bytes.
+  bool hasEffect = false;
   bool operator==(const OpaqueAttrs &) const = default;
 };
 
@@ -181,6 +183,8 @@ struct Graph {
   std::vector<Node> nodes;
   int parameterCount = 0;
   Values results;
+  /// Some node has an effect that no token orders yet: see Effects.h.
+  bool hasLooseEffects = false;
 
   NodeId size() const { return NodeId(nodes.size()); }
   const Node &operator[](NodeId id) const { return nodes[id]; }
@@ -194,7 +198,7 @@ std::vector<SmallVector<NodeId, 2>> usersOf(const Graph &graph);
 /// Marks the nodes that `roots` need.
 std::vector<bool> coneOf(const Graph &graph, ArrayRef<Value> roots);
 
-/// Drops the nodes that no result needs; parameters stay. Does not look inside regions.
+/// Drops the nodes that no result needs; parameters and loose effects stay. Does not look inside regions.
 Graph withoutDeadNodes(Graph graph);
 
 /// The operation of a region that is exactly `(a, b) -> a op b` or `b op a`, for a commutative, associative `op`.

@@ -31,20 +31,12 @@ struct Signature {
   std::vector<Alias> aliases;
 };
 
-/// An operation with a side effect, which nothing can run yet.
-struct Effect {
-  OpaqueAttrs operation;
-  SourceId source = 0;
-};
-
 struct Module {
   std::string name;
   /// Parameter i and result i have the bytes of argument i and output i; complex ones may be seen as pairs of reals.
   Graph entry;
   Signature signature;
   std::vector<SourcePosition> sources{SourcePosition{}};
-  /// All of them, even those that no result needs and that the graph has therefore lost.
-  std::vector<Effect> effects;
 };
 
 } // namespace snug

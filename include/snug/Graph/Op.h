@@ -24,6 +24,7 @@ struct OpInfo {
     Compound = 1 << 6,    ///< It is expanded into other operations before planning.
     ControlFlow = 1 << 7, ///< Its regions work on arrays. Any other operation's are combiners or comparators.
     Loop = 1 << 8,
+    Reindex = 1 << 9, ///< A movement of its first operand that its DimMap describes in full.
   };
   static constexpr int kOneOrMore = -1;
 
@@ -47,6 +48,7 @@ constexpr bool isSource(Op op) { return infoOf(op).traits & OpInfo::Source; }
 constexpr bool isMap(Op op) { return infoOf(op).traits & OpInfo::Map; }
 constexpr bool isMovement(Op op) { return infoOf(op).traits & OpInfo::Movement; }
 constexpr bool isView(Op op) { return infoOf(op).traits & OpInfo::View; }
+constexpr bool isReindex(Op op) { return infoOf(op).traits & OpInfo::Reindex; }
 constexpr bool isFold(Op op) { return infoOf(op).traits & OpInfo::Fold; }
 constexpr bool isCompound(Op op) { return infoOf(op).traits & OpInfo::Compound; }
 constexpr bool isControlFlow(Op op) { return infoOf(op).traits & OpInfo::ControlFlow; }

@@ -1,7 +1,7 @@
 //===- Schedule.h - A graph as kernels in order, before it has buffers ----===//
 //
 // Every value named here is one that owns memory: never the result of a Reshape
-// or a Barrier, which only rename their operand's bytes.
+// or a Materialize, which only rename their operand's bytes.
 //
 //===----------------------------------------------------------------------===//
 

@@ -17,6 +17,7 @@ struct TransformOptions {
 
 /// Expands, simplifies and shrinks a graph and its regions. What comes out is in `Form::Prepared`, and has:
 ///  - for a complex parameter or result, an array of reals with a last dimension of 2;
+///  - if it has effects, a token as its last parameter and its last result;
 ///  - only rank-0 Constant and Elementwise nodes in combiners and comparators, wherever the input allows it;
 ///  - `For` in place of each counted `While`, and no carry that never changes or is never read.
 /// A product is fused into an addition only where it is a term of a Reduce or Dot, or where the module has an `Fma`.

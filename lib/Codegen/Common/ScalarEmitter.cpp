@@ -131,6 +131,7 @@ Value *widenHalf(Builder &b, Value *bits, DType type) {
   Type *single = withElement(bits, b.getFloatTy());
   if (type == DType::F16)
     return b.CreateFPExt(b.CreateBitCast(bits, withElement(bits, b.getHalfTy())), single);
+  SNUG_CHECK(type == DType::BF16, "no widening of " + std::string(nameOf(type)));
   return b.CreateBitCast(b.CreateShl(b.CreateZExt(bits, withElement(bits, b.getInt32Ty())), 16), single);
 }
 
@@ -151,6 +152,7 @@ Value *narrowToHalf(Builder &b, Value *x, DType type) {
   Type *halves = withElement(x, b.getInt16Ty());
   if (type == DType::F16)
     return b.CreateBitCast(b.CreateFPTrunc(x, withElement(x, b.getHalfTy())), halves);
+  SNUG_CHECK(type == DType::BF16, "no rounding to " + std::string(nameOf(type)));
   constexpr int kJustUnderHalf = 0x7fff, kQuietBit = 0x40;
   Value *bits = b.CreateBitCast(x, withElement(x, b.getInt32Ty()));
   Value *high = b.CreateLShr(bits, 16);

@@ -3,7 +3,9 @@
 #include "snug/Fusion/ElementEmitter.h"
 
 #include "snug/Graph/Builder.h"
+#include "snug/Graph/DimMap.h"
 #include "snug/Graph/Folds.h"
+#include "snug/Support/Error.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -62,22 +64,18 @@ ExprId ElementEmitter::flatten(ArrayRef<ExprId> index, ArrayRef<int64_t> dims) {
 
 Index ElementEmitter::reshape(ArrayRef<ExprId> index, ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
   Index result(to.size(), exprs.index(0));
-  // Runs of dimensions with equal products are regrouped on their own, which keeps the others untouched.
-  for (size_t f = 0, t = 0; f < from.size() && t < to.size();) {
-    size_t firstFrom = f, firstTo = t;
-    int64_t fromSize = from[f++], toSize = to[t++];
-    while (fromSize != toSize && (fromSize < toSize ? f < from.size() : t < to.size()))
-      if (fromSize < toSize)
-        fromSize *= from[f++];
-      else
-        toSize *= to[t++];
-    ExprId flat = flatten(index.slice(firstFrom, f - firstFrom), from.slice(firstFrom, f - firstFrom));
-    int64_t stride = toSize;
-    for (size_t d = firstTo; d < t; ++d) {
-      bool isOutermost = stride == toSize;
+  for (const ReshapeGroup &group : reshapeGroups(from, to)) {
+    Index own;
+    Dims extents;
+    for (int64_t d : group.from) {
+      own.push_back(index[d]);
+      extents.push_back(from[d]);
+    }
+    ExprId flat = flatten(own, extents);
+    int64_t stride = product(extents);
+    for (int64_t d : group.to) {
       stride /= to[d];
-      if (to[d] != 1)
-        result[d] = isOutermost ? exprs.floorDiv(flat, stride) : exprs.mod(exprs.floorDiv(flat, stride), to[d]);
+      result[d] = d == group.to.front() ? exprs.floorDiv(flat, stride) : exprs.mod(exprs.floorDiv(flat, stride), to[d]);
     }
   }
   return result;
@@ -289,35 +287,20 @@ ExprId ElementEmitter::shortFold(const Node &node, int result, ArrayRef<ExprId> 
 ExprId ElementEmitter::view(const Node &node, ArrayRef<ExprId> index) {
   Value x = node.operands[0];
   const Shape &shape = graph.shapeOf(x);
-  Index at(index);
-  switch (node.op) {
-  case Op::Reshape:
-    at = reshape(index, node.shape().dims, shape.dims);
-    break;
-  case Op::Broadcast:
-    at.clear();
-    for (int64_t d : node.dims())
-      at.push_back(index[d]);
-    break;
-  case Op::Transpose:
-    for (auto [d, from] : llvm::enumerate(node.dims()))
-      at[from] = index[d];
-    break;
-  case Op::Slice:
-    for (auto [d, position] : llvm::enumerate(at))
-      position = exprs.affine(position, node.as<SliceAttrs>().strides[d], node.as<SliceAttrs>().starts[d]);
-    break;
-  case Op::Reverse:
-    for (int64_t d : node.dims())
-      at[d] = exprs.affine(at[d], -1, shape.dims[d] - 1);
-    break;
-  case Op::DynamicSlice:
-    for (auto [position, start] :
-         llvm::zip_equal(at, clampedStarts(ArrayRef(node.operands).drop_front(), shape, node.shape())))
-      position = exprs.add(position, start);
-    break;
-  default:
-    at[node.dim()] = exprs.add(at[node.dim()], element(node.operands[1], {}));
+  if (node.op == Op::Reshape)
+    return element(x, reshape(index, node.shape().dims, shape.dims));
+  Index at(shape.rank()), clamped;
+  if (node.op == Op::DynamicSlice)
+    clamped = clampedStarts(ArrayRef(node.operands).drop_front(), shape, node.shape());
+  for (const IterationDim &along : dimMapOf(graph, node)) {
+    const Link &link = along.operands[0];
+    if (link.dim == kWhole)
+      continue;
+    ExprId &position = at[link.dim] = index[along.resultDim];
+    if (link.scale != 1 || link.offset != 0)
+      position = exprs.affine(position, link.scale, link.offset);
+    if (link.start)
+      position = exprs.add(position, clamped.empty() ? element(node.operands[link.start], {}) : clamped[link.dim]);
   }
   return element(x, at);
 }
@@ -374,6 +357,7 @@ ExprId ElementEmitter::compute(const Node &node, int result, ArrayRef<ExprId> in
   case Op::Call:
     return branch(node, result, index);
   default:
+    SNUG_CHECK(!isMap(node.op), "no element of " + std::string(nameOf(node.op)));
     throw NotScalar(node);
   }
 }
@@ -386,22 +370,12 @@ ExprId ElementEmitter::element(Value value, ArrayRef<ExprId> index) {
     return exprs.constant(node.shape().type, 0);
   if (ExprId given = source(value, index); given != kNoExpr)
     return given;
-  switch (node.op) {
-  case Op::Iota:
+  if (node.op == Op::Iota)
     return exprs.convert(index[node.dim()], node.shape().type);
-  case Op::Barrier:
+  if (node.op == Op::Barrier || node.op == Op::Materialize)
     return element(node.operands[value.result], index);
-  case Op::Reshape:
-  case Op::Broadcast:
-  case Op::Transpose:
-  case Op::Slice:
-  case Op::Reverse:
-  case Op::DynamicSlice:
-  case Op::UnclampedSlice:
+  if (isReindex(node.op))
     return view(node, index);
-  default:
-    break;
-  }
   for (const auto &[at, expr] : known[value])
     if (ArrayRef(at) == index)
       return expr;

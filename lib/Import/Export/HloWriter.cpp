@@ -237,11 +237,8 @@ WrittenList HloWriter::opaque(const Node &node, ArrayRef<Written> operands) {
   const auto &attrs = node.as<OpaqueAttrs>();
   if (attrs.isConstant)
     return results(node, "constant({...})");
-  std::string_view target = StringRef(attrs.name).split('\'').second.split('\'').first;
-  // A call that snug knows would not read back without the options that made it opaque.
-  if (target.empty() || customCallRules().contains(target))
-    target = attrs.name;
-  return results(node, callOf("custom-call", operands) + ", custom_call_target=" + spellString(target));
+  return results(node, callOf("custom-call", operands) + ", custom_call_target=" + spellString(attrs.target) +
+                           (attrs.hasEffect ? ", custom_call_has_side_effect=true" : ""));
 }
 
 WrittenList HloWriter::write(const Node &node, ArrayRef<Written> operands) {
@@ -322,6 +319,7 @@ WrittenList HloWriter::write(const Node &node, ArrayRef<Written> operands) {
   case Op::Opaque:
     return opaque(node, operands);
   case Op::Parameter:
+  case Op::Materialize:
   case Op::UnclampedSlice:
   case Op::PlanarFft:
     break;

@@ -194,7 +194,7 @@ private:
 
 /// Types that HLO has and snug lacks, such as f8e4m3fn and s4, parse so that they can be listed.
 mlir::Type parseElementType(HloLexer &lexer, StringRef name, mlir::MLIRContext *context) {
-  if (std::optional<DType> type = parseDType(name))
+  if (std::optional<DType> type = parseDType(name); type && type != DType::Token)
     return elementTypeOf(*type, context);
   if (!llvm::is_contained({"s1", "s2", "s4", "u1", "u2", "u4", "opaque"}, name) && !name.starts_with("f8e") &&
       !name.starts_with("f6e") && !name.starts_with("f4e"))

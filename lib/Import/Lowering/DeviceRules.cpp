@@ -1,7 +1,7 @@
 //===- DeviceRules.cpp - Operations about devices, and custom calls -------===//
 //
-// On one device, annotations and collectives return their operands, and the
-// order that tokens impose no longer matters.
+// On one device, annotations and collectives return their operands. XLA's tokens
+// become empty arrays, since effects keep the order in which they are written.
 //
 //===----------------------------------------------------------------------===//
 
@@ -32,7 +32,7 @@ Values lowerCollective(Instruction &op) {
     keepsShapes = op.resultShape(i).dims == op.shape(i).dims;
   if (!keepsShapes || op.deviceCount() > 1 || !involvesOneDevice(op))
     return op.opaque(fmt::format("collective '{}' across devices", op.name()),
-                     "snug compiles for one device: export the program without a mesh or pmap");
+                     "snug compiles for one device: export the program without a mesh or pmap", /*hasEffect=*/true);
   // A device that no pair sends to receives zeros.
   StringRef pairs = op.text("source_target_pairs");
   bool receives = op.name() != "collective_permute" ||

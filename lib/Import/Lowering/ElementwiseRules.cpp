@@ -176,7 +176,7 @@ Values lowerReducePrecision(Instruction &op) {
     op.fail("'{}' is not a format such as e5m10", excerpt(op.text("format")));
   }
   op.require(exponent >= 1 && fraction >= 0, "needs at least one exponent bit");
-  int64_t ownFraction = type == DType::F64 ? 52 : type == DType::F32 ? 23 : type == DType::F16 ? 10 : 7;
+  int64_t ownFraction = infoOf(type).fractionBits;
   int64_t width = 8 * byteWidth(type), ownExponent = width - 1 - ownFraction;
   auto ones = [](int64_t count) { return (uint64_t(1) << count) - 1; };
 
@@ -226,8 +226,8 @@ bool areAlike(DType a, DType b) { return kindOf(a) == kindOf(b); }
 
 DType higherPrecision(DType a, DType b) {
   auto rank = [](DType type) {
-    // XLA puts range before precision, so bf16 outranks f16; as the order of DType does.
-    return std::tuple(kindOf(type), byteWidth(type), isSigned(type), type);
+    // XLA puts range before precision, so bf16 outranks f16.
+    return std::tuple(kindOf(type), byteWidth(type), isSigned(type), -infoOf(type).fractionBits);
   };
   return rank(a) < rank(b) ? b : a;
 }

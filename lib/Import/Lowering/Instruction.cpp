@@ -4,6 +4,7 @@
 
 #include "Limits.h"
 #include "Lowering.h"
+#include "Rules.h"
 
 namespace snug::import {
 namespace {
@@ -236,12 +237,13 @@ Values Instruction::opaque(std::string what, std::string advice, bool hasEffect,
     shapes.push_back(resultShape(i));
   if (shapes.empty())
     shapes.push_back({DType::Pred, {0}});
-  OpaqueAttrs attrs{std::move(what), std::move(advice), isConstant};
-  Values values = builder.add(Op::Opaque, operands, shapes, attrs);
-  if (hasEffect) {
-    scope.effects.push_back(values.back());
-    lowering.noteEffect({std::move(attrs), builder.source});
-  }
+  // A call that snug knows would not read back without the options that made it opaque.
+  std::string target = name() == "custom_call" ? text("call_target_name").str() : name().str();
+  if (isConstant || customCallRules().contains(target))
+    target = what;
+  Values values =
+      builder.add(Op::Opaque, operands, shapes,
+                  OpaqueAttrs{std::move(what), std::move(advice), std::move(target), isConstant, hasEffect});
   values.truncate(results.size());
   return values;
 }

@@ -5,6 +5,7 @@
 #include "Inliner.h"
 #include "Limits.h"
 #include "Rules.h"
+#include "snug/Graph/Effects.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/SetVector.h>
@@ -210,9 +211,14 @@ void Lowering::checkTypes(ArrayRef<mlir::Operation *> functions) {
     checkOperation(function);
     forEachNested(function, checkOperation);
   }
-  if (!unsupported.empty())
-    throw Error(ExitCode::Unsupported, unsupported + "note: snug takes fixed shapes of pred, 8- to 64-bit integers, "
-                                                     "f16, bf16, f32, f64, c64 and c128");
+  if (unsupported.empty())
+    return;
+  SmallVector<std::string_view> names;
+  for (const DTypeInfo &info : DTypeInfo::kAll)
+    if (info.type != DType::Token)
+      names.push_back(info.name);
+  throw Error(ExitCode::Unsupported,
+              fmt::format("{}note: snug takes fixed shapes of {}", unsupported, fmt::join(names, ", ")));
 }
 
 mlir::Block &Lowering::onlyBlock(mlir::Region &region) const {
@@ -285,8 +291,15 @@ SmallVector<Region, 2> Lowering::lowerRegions(Scope &outer, mlir::Operation *ope
 void Lowering::lowerOperation(Scope &scope, mlir::Operation *operation) {
   scope.builder.source = sourceOf(operation->getLoc());
   Instruction instruction(*this, scope, operation);
+  NodeId first = scope.builder.graph().size();
   Values results = lowerInstruction(instruction, operation->getName().getDialectNamespace());
   instruction.checkResults(results);
+  for (const Node &node : ArrayRef(scope.builder.graph().nodes).drop_front(first))
+    if (!node.regions.empty() && !isControlFlow(node.op) && hasLooseEffect(node))
+      fail(operation,
+           "a combiner or comparator has a side effect\nnote: move it out, since the number and order of "
+           "such calls are not defined",
+           ExitCode::Unsupported);
   ArrayRef<Value> rest = results;
   for (mlir::Value result : operation->getResults()) {
     size_t count = types[result.getType()].leaves.size();
@@ -303,11 +316,6 @@ Region Lowering::lowerBlock(Scope &scope, mlir::Block &block) {
   Values results;
   for (mlir::Value operand : block.back().getOperands())
     llvm::append_range(results, lookup(scope, operand, &block.back()));
-  if (!scope.effects.empty() && !results.empty()) {
-    scope.effects.push_back(results.front());
-    results.front() =
-        scope.builder.add(Op::Barrier, scope.effects, shapesOf(scope.builder.graph(), scope.effects)).back();
-  }
   return scope.builder.finishRegion(results);
 }
 

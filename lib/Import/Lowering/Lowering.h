@@ -24,8 +24,6 @@ struct Scope {
   Builder builder;
   /// The arrays in each value, with tuples flattened.
   llvm::DenseMap<mlir::Value, ArrayRef<Value>> values;
-  /// Results of opaque nodes that must stay although nothing reads them.
-  Values effects;
 };
 
 class Lowering {
@@ -42,8 +40,6 @@ public:
   std::optional<Tensor> constant(mlir::Attribute attribute, const Shape &shape);
   [[noreturn]] void fail(mlir::Operation *operation, const std::string &message,
                          ExitCode code = ExitCode::BadInput) const;
-
-  void noteEffect(Effect effect) { module.effects.push_back(std::move(effect)); }
 
   FlatTypes types;
   int64_t deviceCount = 1;

@@ -33,8 +33,6 @@ void requireRunnable(const Module &module) {
       Offender &offender = byAdvice[node.as<OpaqueAttrs>().advice][node.as<OpaqueAttrs>().name];
       offender = {offender.count ? offender.first : node.source, offender.count + 1};
     }
-  for (const auto &[operation, source] : module.effects)
-    byAdvice[operation.advice].insert({operation.name, {source, 1}});
   if (byAdvice.empty())
     return;
 

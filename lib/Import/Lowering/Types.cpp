@@ -22,9 +22,9 @@ std::optional<DType> dtypeOf(mlir::Type type) {
     if (bits >= 8 && bits <= 64 && llvm::isPowerOf2_32(bits))
       return integerType(bits / 8, !integer.isUnsigned());
   }
-  for (DType candidate : {DType::F32, DType::F64, DType::BF16, DType::F16, DType::C64, DType::C128})
-    if (type == elementTypeOf(candidate, type.getContext()))
-      return candidate;
+  for (const DTypeInfo &info : DTypeInfo::kAll)
+    if ((isFloat(info.type) || isComplex(info.type)) && type == elementTypeOf(info.type, type.getContext()))
+      return info.type;
   return std::nullopt;
 }
 
@@ -64,24 +64,14 @@ FlatType flattenArray(mlir::Type type) {
 } // namespace
 
 mlir::Type elementTypeOf(DType type, mlir::MLIRContext *context) {
-  switch (type) {
-  case DType::Pred:
-    return mlir::IntegerType::get(context, 1);
-  case DType::F16:
-    return mlir::Float16Type::get(context);
-  case DType::BF16:
-    return mlir::BFloat16Type::get(context);
-  case DType::F32:
-    return mlir::Float32Type::get(context);
-  case DType::F64:
-    return mlir::Float64Type::get(context);
-  case DType::C64:
-  case DType::C128:
+#define SNUG_FLOAT(name, text, bytes, numpy, lapack, fraction, tolerance, semantics, Mlir)                             \
+  if (type == DType::name)                                                                                             \
+    return mlir::Mlir::get(context);
+#include "snug/Graph/DTypes.def"
+  if (isComplex(type))
     return mlir::ComplexType::get(elementTypeOf(realType(type), context));
-  default:
-    return mlir::IntegerType::get(context, 8 * byteWidth(type),
-                                  isUnsigned(type) ? mlir::IntegerType::Unsigned : mlir::IntegerType::Signless);
-  }
+  return mlir::IntegerType::get(context, type == DType::Pred ? 1 : 8 * byteWidth(type),
+                                isUnsigned(type) ? mlir::IntegerType::Unsigned : mlir::IntegerType::Signless);
 }
 
 mlir::Type omittedType(mlir::MLIRContext *context) {

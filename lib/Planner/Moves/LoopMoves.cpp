@@ -108,7 +108,7 @@ Graph unrollTwice(const Graph &graph, NodeId id) {
     Values carries;
     for (int step = 0; step < steps; ++step) {
       for (auto [carry, argument] : llvm::zip_first(carries, llvm::drop_begin(arguments)))
-        argument = b.add(Op::Barrier, {carry}, {Shape(b.shapeOf(carry))}).front();
+        argument = b.add(Op::Materialize, {carry}, {Shape(b.shapeOf(carry))}).front();
       arguments.front() = addAffine(b, index, steps, first + step);
       carries = b.inlineGraph(body, arguments);
     }

@@ -1,43 +1,26 @@
 //===- Factors.h - How each operation can be cut into tiles ---------------===//
 //
-// A factor is a dimension that runs through a node, as a letter runs through an
-// einsum. A tile of the result along it needs only tiles of some operands:
-//
-//   dot ik,kj->ij    i: rows of the result, from rows of lhs and all of rhs
-//                    k: a partial sum, from columns of lhs and rows of rhs
+// A factor is an iteration dimension along which a tile of the result needs only
+// tiles of some operands. A node's come from its DimMap, and those of control flow
+// from BatchedRegions.h. Tiles along a reduced factor give partial results.
 //
 //===----------------------------------------------------------------------===//
 
 #pragma once
 
 #include "snug/Graph/Builder.h"
+#include "snug/Graph/DimMap.h"
 
 namespace snug {
 
-/// In place of a dimension. It is also what `positionOf` gives for one that is missing.
-constexpr int kWhole = -1;
-
-/// Elements `start` to `start + n - 1` along a factor read the operand from `start * scale + offset`, and
-/// `(n - 1) * scale + reach` elements of it.
-struct Link {
-  int dim = kWhole;
-  int64_t scale = 1, offset = 0, reach = 1;
-};
-
 struct Factor {
-  enum class Kind : uint8_t {
-    Parallel,
-    Reduced,   ///< No result has it: tiles give partial results.
-    Regrouped, ///< Its dimensions differ in extent, as in a reshape. A tile is the same fraction of each.
-  };
+  using Kind = IterationDim::Kind;
   Kind kind = Kind::Parallel;
-  /// Its links shift or widen tiles, and extents may differ from the operand's.
   bool hasHalo = false;
   /// Its elements decide when a `while` ends, at any depth inside the node.
   bool decidesTrips = false;
   /// Tiles along it would change the order of a pinned sum, at any depth inside the node.
   bool cutsPinnedSum = false;
-  /// The most tiles that it can have where it passes a reshape or a convolution's groups; otherwise 0.
   int64_t mostTiles = 0;
   /// For each result. Only control flow has results that lack a factor which others have.
   SmallVector<int, 1> resultDims;

@@ -48,7 +48,7 @@ private:
   bool isLinearOperation(const Node &node) const {
     ArrayRef<Value> operands = node.operands;
     switch (node.op) {
-    case Op::Barrier:
+    case Op::Materialize:
     case Op::Reshape:
     case Op::Transpose:
     case Op::Broadcast:

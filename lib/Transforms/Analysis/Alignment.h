@@ -1,14 +1,13 @@
 //===- Alignment.h - Which dimensions run straight through a node ---------===//
 //
-// A result dimension is free if each position along it is computed from the
-// same position of the operands that have it. Slicing those operands along it
-// and running the same node gives a slice of the result.
+// A node's DimMap, as the rewrites read it. Slicing the operands along a free
+// dimension and running the same node gives a slice of the result.
 //
 //===----------------------------------------------------------------------===//
 
 #pragma once
 
-#include "snug/Graph/Graph.h"
+#include "snug/Graph/DimMap.h"
 
 namespace snug {
 
@@ -21,11 +20,5 @@ struct Alignment {
 
 /// Nothing for control flow and other nodes that cannot be sliced.
 std::optional<Alignment> alignmentOf(const Graph &graph, const Node &node);
-
-/// Dimensions that a reshape regroups among themselves. Unit dimensions are in no group.
-struct ReshapeGroup {
-  Dims from, to;
-};
-SmallVector<ReshapeGroup, 4> reshapeGroups(const Dims &from, const Dims &to);
 
 } // namespace snug

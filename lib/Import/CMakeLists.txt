@@ -1,2 +1,1 @@
-find_package(ZLIB REQUIRED)
-snug_add_library(Import DEPENDS SnugGraph SnugDialect ZLIB::ZLIB)
+snug_add_library(Import DEPENDS SnugGraph SnugDialect)

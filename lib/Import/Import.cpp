@@ -4,7 +4,7 @@
 
 #include "Lowering/Lowering.h"
 #include "Parse.h"
-#include "Text/Input.h"
+#include "snug/Support/TextInput.h"
 
 #include "snug/Dialect/Dialect.h"
 #include "snug/Graph/Verify.h"

@@ -1,6 +1,6 @@
 //===- Buffers.cpp - Questions about a report's buffers -------------------===//
 
-#include "Buffers.h"
+#include "snug/Report/Buffers.h"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,11 @@
 //===- Diff.cpp - Writes what changed between two reports -----------------===//
 
-#include "Diff.h"
+#include "snug/Report/Diff.h"
 
-#include "Buffers.h"
-#include "Html.h"
-#include "JsonWriter.h"
-#include "Outline.h"
+#include "snug/Report/Buffers.h"
+#include "Render/Html.h"
+#include "Json/JsonWriter.h"
+#include "snug/Report/Outline.h"
 
 #include "snug/Support/Error.h"
 #include "snug/Support/Size.h"

@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Buffers.h"
-#include "Diff.h"
+#include "snug/Report/Buffers.h"
+#include "snug/Report/Diff.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>

@@ -2,7 +2,7 @@
 
 #include "snug/Report/PlanReport.h"
 
-#include "Buffers.h"
+#include "snug/Report/Buffers.h"
 #include "snug/Report/Advice.h"
 
 #include "snug/Support/Size.h"

@@ -7,8 +7,8 @@
 
 #include "snug/Report/PlanReport.h"
 
-#include "Buffers.h"
-#include "Outline.h"
+#include "snug/Report/Buffers.h"
+#include "snug/Report/Outline.h"
 #include "snug/Report/Advice.h"
 
 #include "snug/Support/Error.h"

@@ -2,9 +2,9 @@
 
 #include "snug/Report/Report.h"
 
-#include "Buffers.h"
-#include "Html.h"
-#include "Outline.h"
+#include "snug/Report/Buffers.h"
+#include "Render/Html.h"
+#include "snug/Report/Outline.h"
 
 #include <fmt/format.h>
 #include <llvm/Support/Path.h>

@@ -1,2 +1,3 @@
-snug_add_library(Support DEPENDS ${CMAKE_DL_LIBS})
+find_package(ZLIB REQUIRED)
+snug_add_library(Support DEPENDS ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_sources(SnugSupport PRIVATE ControlGroup.c FindLapack.c)

@@ -11,15 +11,16 @@ function(snug_add_fuzzer name)
   add_executable(fuzz-${name} EXCLUDE_FROM_ALL ${name}.cpp ${sources})
   set_target_properties(fuzz-${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   target_compile_options(fuzz-${name} PRIVATE -O1 -gline-tables-only ${sanitizers})
-  target_include_directories(fuzz-${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+  target_include_directories(fuzz-${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib ${PROJECT_SOURCE_DIR}/lib/Report)
   target_link_options(fuzz-${name} PRIVATE ${sanitizers})
   target_link_libraries(fuzz-${name} PRIVATE SnugOptions ${ARG_DEPENDS})
   add_dependencies(fuzzers fuzz-${name})
 endfunction()
 
-snug_add_fuzzer(assignment SOURCES lib/Report/Xla*.cpp lib/Report/HloIndex.cpp lib/Report/Buffers.cpp DEPENDS SnugReport)
+snug_add_fuzzer(assignment SOURCES lib/Report/Xla/*.cpp lib/Report/Buffers.cpp DEPENDS SnugReport)
 snug_add_fuzzer(report DEPENDS SnugReport
-  SOURCES lib/Report/Json*.cpp lib/Report/Diff*.cpp lib/Report/Buffers.cpp lib/Report/Outline.cpp lib/Report/Document.cpp)
+  SOURCES lib/Report/Json/*.cpp lib/Report/Diff*.cpp lib/Report/Buffers.cpp lib/Report/Render/Outline.cpp
+          lib/Report/Render/Document.cpp)
 snug_add_fuzzer(npz SOURCES lib/Runtime/Npz.cpp lib/Runtime/Zip.cpp DEPENDS SnugRuntime)
 snug_add_fuzzer(size SOURCES lib/Support/Size.cpp DEPENDS SnugSupport)
 snug_add_fuzzer(module SOURCES lib/Import/*.cpp lib/Dialect/*Syntax.cpp lib/Interpreter/Movement.cpp

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Report/XlaAssignment.h"
+#include "snug/Report/XlaAssignment.h"
 #include "snug/Support/Error.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

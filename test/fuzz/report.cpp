@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Report/Diff.h"
+#include "snug/Report/Diff.h"
 #include "snug/Support/Error.h"
 
 using namespace snug;

@@ -2,7 +2,7 @@
 
 #include "Framing.h"
 
-#include "Input.h"
+#include "snug/Support/TextInput.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>

@@ -2,9 +2,9 @@
 
 #include "Input.h"
 
-#include "Buffers.h"
-#include "Outline.h"
-#include "XlaAssignment.h"
+#include "snug/Report/Buffers.h"
+#include "snug/Report/Outline.h"
+#include "snug/Report/XlaAssignment.h"
 #include "snug/Report/Advice.h"
 
 #include "snug/Report/PlanReport.h"

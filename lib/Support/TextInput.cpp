@@ -1,6 +1,6 @@
 //===- Input.cpp - A file as a stream of UTF-8 ----------------------------===//
 
-#include "Input.h"
+#include "snug/Support/TextInput.h"
 
 #include "snug/Support/Error.h"
 

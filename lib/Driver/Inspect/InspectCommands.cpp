@@ -3,7 +3,7 @@
 #include "Load.h"
 #include "Progress.h"
 #include "snug/Import/Strip.h"
-#include "snug/Report/Commands.h"
+#include "Commands.h"
 #include "snug/Support/OutputFile.h"
 
 #include <fmt/format.h>

@@ -2,7 +2,7 @@
 
 #include "Dump.h"
 
-#include "Document.h"
+#include "snug/Report/Document.h"
 
 #include "snug/Support/Error.h"
 #include "snug/Support/Strings.h"

@@ -4,7 +4,7 @@
 
 #include "Dump.h"
 
-#include "snug/Report/Commands.h"
+#include "Commands.h"
 
 namespace snug::report {
 

@@ -1,6 +1,6 @@
 //===- Document.cpp - Renders a document as text, Markdown or HTML --------===//
 
-#include "Document.h"
+#include "snug/Report/Document.h"
 
 #include "snug/Support/Strings.h"
 

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Buffers.h"
-#include "Document.h"
+#include "snug/Report/Buffers.h"
+#include "snug/Report/Document.h"
 
 #include "snug/Support/Error.h"
 #include "snug/Support/Strings.h"

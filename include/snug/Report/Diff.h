@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "Document.h"
+#include "snug/Report/Document.h"
 
 #include "snug/Report/Report.h"
 

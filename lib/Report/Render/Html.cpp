@@ -7,8 +7,8 @@
 
 #include "Html.h"
 
-#include "JsonWriter.h"
-#include "Outline.h"
+#include "Json/JsonWriter.h"
+#include "snug/Report/Outline.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>

@@ -1,10 +1,10 @@
 //===- Commands.cpp - The bodies of `snug report` and `snug diff` ---------===//
 
-#include "snug/Report/Commands.h"
+#include "Commands.h"
 #include "snug/Support/Strings.h"
 
-#include "Buffers.h"
-#include "Diff.h"
+#include "snug/Report/Buffers.h"
+#include "snug/Report/Diff.h"
 #include "Input.h"
 
 #include <fmt/format.h>

@@ -8,10 +8,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "XlaAssignment.h"
+#include "snug/Report/XlaAssignment.h"
 
-#include "Buffers.h"
-#include "Document.h"
+#include "snug/Report/Buffers.h"
+#include "snug/Report/Document.h"
 
 #include "snug/Support/Error.h"
 #include "snug/Support/Strings.h"

@@ -6,9 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Buffers.h"
+#include "snug/Report/Buffers.h"
 #include "HloIndex.h"
-#include "XlaAssignment.h"
+#include "snug/Report/XlaAssignment.h"
 
 #include "snug/Support/Size.h"
 

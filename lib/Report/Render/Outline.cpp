@@ -1,8 +1,8 @@
 //===- Outline.cpp - What a report says to a person -----------------------===//
 
-#include "Outline.h"
+#include "snug/Report/Outline.h"
 
-#include "Buffers.h"
+#include "snug/Report/Buffers.h"
 
 #include "snug/Support/Size.h"
 #include "snug/Support/Strings.h"

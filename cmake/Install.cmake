@@ -6,7 +6,9 @@ else()
 endif()
 
 install(TARGETS snug DESTINATION ${prefix}/bin)
-install(TARGETS snug_xla DESTINATION ${prefix}/lib/snug)
+if(TARGET snug_xla)
+  install(TARGETS snug_xla DESTINATION ${prefix}/lib/snug)
+endif()
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${prefix}/share/doc/snug RENAME copyright)
 
 # The build folder has the same layout, so find_package works on it too.

@@ -133,7 +133,7 @@ int64_t Cache::defaultMaxBytes() {
   std::string text = environment("SNUG_CACHE_MAX_SIZE");
   std::optional<int64_t> bytes = text.empty() ? kDefaultMaxBytes : parseSize(text);
   if (!bytes)
-    throw Error(ExitCode::BadInput, "snug: error: SNUG_CACHE_MAX_SIZE is '" + text + "', not a size such as 512MiB");
+    throw Error(ExitCode::BadInput, "snug", "SNUG_CACHE_MAX_SIZE is '" + text + "', not a size such as 512MiB");
   return *bytes;
 }
 
@@ -183,8 +183,7 @@ bool Cache::store(const std::string &key, std::string_view contents) const {
 Cache::Usage Cache::prune(int64_t bytes) const {
   Ledger ledger(folder);
   if (!ledger.lock())
-    throw Error(ExitCode::BadInput,
-                fmt::format("{}: error: cannot lock the cache: {}", directory, std::strerror(errno)));
+    throw Error(ExitCode::BadInput, directory, fmt::format("cannot lock the cache: {}", std::strerror(errno)));
   unlinkat(folder, kIncoming, 0);
   Usage before = usage(), after = evictDownTo(bytes);
   ledger.write(after.bytes);

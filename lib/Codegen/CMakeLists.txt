@@ -1,5 +1,10 @@
 snug_add_subdirectories(.)
 
-# Everything behind Codegen.h.
-add_library(SnugCodegen INTERFACE)
-target_link_libraries(SnugCodegen INTERFACE SnugCodegenCpu SnugCodegenGpu)
+add_library(SnugCodegen STATIC Backends.cpp)
+file(GLOB backends CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */Backend.cpp)
+foreach(backend IN LISTS backends)
+  cmake_path(GET backend PARENT_PATH name)
+  string(APPEND rows "SNUG_BACKEND(${name})\n")
+  target_link_libraries(SnugCodegen PUBLIC SnugCodegen${name})
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/snug/Codegen/Backends.def CONTENT "${rows}")

@@ -1,10 +1,18 @@
-//===- Compilation.cpp - Import, plan, generate code ----------------------===//
+//===- Compilation.cpp - The whole pipeline -------------------------------===//
+//
+//   importText           bytes -> Module                  checked as Form::Imported
+//   prepareForPlanning   the rewrites                     checked as Form::Prepared
+//   choosePlan           tiles, rematerialization, order  checked as Form::Explicit
+//                        kernels, buffers, the arena      checked by findMemoryFault
+//   Backend::generate    Program -> artifact
+//
+//===----------------------------------------------------------------------===//
 
 #include "snug/Compiler/Compilation.h"
 
 #include "snug/Cache/Cache.h"
 #include "snug/Cache/Fingerprint.h"
-#include "snug/Codegen/GpuUsage.h"
+#include "snug/Codegen/Backend.h"
 #include "snug/Import/Import.h"
 #include "snug/Report/PlanReport.h"
 #include "snug/Runtime/Description.h"
@@ -28,11 +36,9 @@ std::string hostProcessor() {
   return fmt::format("{} {}", llvm::sys::getHostCPUName().str(), fmt::join(features, ","));
 }
 
-} // namespace
-
-std::vector<ReportKernel> listGpuKernels(const Module &module, const Program &program, bool tf32, bool withRegisters) {
+std::vector<ReportKernel> describeLaunches(const Module &module, ArrayRef<GpuEntryUsage> launches) {
   std::vector<ReportKernel> kernels;
-  for (const GpuEntryUsage &entry : listGpuEntries(program, tf32, withRegisters)) {
+  for (const GpuEntryUsage &entry : launches) {
     const SourcePosition &source = module.sources[entry.source];
     kernels.push_back({entry.name,
                        entry.kind,
@@ -45,6 +51,24 @@ std::vector<ReportKernel> listGpuKernels(const Module &module, const Program &pr
   return kernels;
 }
 
+Module prepare(const Module &imported, const PlanOptions &options) {
+  return {imported.name, prepareForPlanning(imported.entry, options.forTransforms()), imported.signature,
+          imported.sources};
+}
+
+} // namespace
+
+PlanResult planModule(const Module &imported, const PlanOptions &options, const Budget &budget) {
+  return choosePlan(prepare(imported, options), options, budget);
+}
+
+std::vector<Plan> sweepModule(const Module &imported, const PlanOptions &options) {
+  return listPlans(prepare(imported, options), options);
+}
+
+Compilation::Compilation(std::string_view bytes, CompileOptions options)
+    : module(importText(bytes, options.inputName)), options(std::move(options)) {}
+
 const PlanResult &Compilation::plan() {
   if (!planned) {
     Phase phase("plan");
@@ -56,9 +80,14 @@ const PlanResult &Compilation::plan() {
 
 Report Compilation::report(bool withRegisters) {
   Report report = makeReport(module, plan());
-  if (options.plan.target.isGpu())
-    report.kernels = listGpuKernels(module, plan().plan.program, options.tf32, withRegisters);
+  if (auto *listLaunches = backendOf(options.plan.target).listLaunches)
+    report.kernels = describeLaunches(module, listLaunches(plan().plan.program, options.tf32, withRegisters));
   return report;
+}
+
+Report Compilation::sweep() {
+  const PlanResult &chosen = plan();
+  return makeSweepReport(module, chosen, sweepModule(module, options.plan));
 }
 
 Compilation::Code Compilation::code(Artifact artifact, const std::string &name) {
@@ -87,19 +116,19 @@ Compilation::Code Compilation::generate(CodegenOptions codegen) {
   Phase phase("generate code");
   std::string cpu = options.cpu == "native" ? llvm::sys::getHostCPUName().str() : options.cpu;
   codegen.description = printDescription(describe(program, codegen.name, cpu));
-  return {codegen.description, program.target.isGpu() ? generateGpu(program, codegen) : generateCpu(program, codegen)};
+  return {codegen.description, backendOf(program.target).generate(program, codegen)};
 }
 
 /// The bindings stop compiling when an option is added, so that none is left out.
 std::string Compilation::cacheKey(const CodegenOptions &codegen) const {
   const auto &[artifact, name, description, cpu, profile, tf32] = codegen;
-  const auto &[target, strictMath] = options.plan;
-  const auto &[sm, threads] = target;
+  const auto &[target, strictMath, onRejection] = options.plan;
+  const auto &[processor, version, threads] = target;
   const auto &[totalBytes, tempBytes, bufferBytes, slowdown] = options.budget;
-  return fingerprint(module,
-                     fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}", int(artifact), name, profile, tf32, strictMath,
-                                 sm, threads, totalBytes.value_or(-1), tempBytes.value_or(-1), bufferBytes.value_or(-1),
-                                 slowdown.value_or(0), cpu == "native" ? hostProcessor() : cpu));
+  return fingerprint(module, fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}", int(artifact), name, profile, tf32,
+                                         strictMath, target.name(), threads, totalBytes.value_or(-1),
+                                         tempBytes.value_or(-1), bufferBytes.value_or(-1), slowdown.value_or(0),
+                                         cpu == "native" ? hostProcessor() : cpu));
 }
 
 } // namespace snug

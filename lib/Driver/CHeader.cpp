@@ -114,12 +114,11 @@ std::string printCHeader(const Description &description) {
     argumentUnder[alias.output] = alias.argument;
   }
   const std::string &name = description.name, upper = llvm::StringRef(name).upper();
-  const Target &target = description.target;
   const Footprint &footprint = description.footprint;
-  std::string entry = fmt::format(fmt::runtime(target.isGpu() ? kGpuEntry : kCpuEntry), "name"_a = name,
-                                  "NAME"_a = upper, "threads"_a = target.threads);
+  std::string entry = fmt::format(fmt::runtime(description.sm ? kGpuEntry : kCpuEntry), "name"_a = name,
+                                  "NAME"_a = upper, "threads"_a = description.threads);
   return fmt::format(fmt::runtime(kHeader), "mark"_a = kHeaderMark, "name"_a = name, "NAME"_a = upper,
-                     "processor"_a = target.isGpu() ? targetName(target) : description.cpu, "entry"_a = entry,
+                     "processor"_a = description.sm ? description.target : description.cpu, "entry"_a = entry,
                      "total"_a = formatSize(footprint.totalBytes()), "temp"_a = formatSize(footprint.tempBytes),
                      "totalBytes"_a = footprint.totalBytes(), "tempBytes"_a = footprint.tempBytes,
                      "arrayType"_a = kArrayType, "arguments"_a = portTable(name, "argument", arguments, outputOver),

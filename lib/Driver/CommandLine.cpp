@@ -6,6 +6,7 @@
 
 #include "Manual.h"
 #include "Options.h"
+#include "snug/Codegen/Backend.h"
 #include "snug/Runtime/Description.h"
 #include "snug/Support/ControlGroup.h"
 #include "snug/Support/OutputFile.h"
@@ -17,7 +18,7 @@
 namespace snug {
 namespace {
 
-constexpr int kMostThreads = 1024;
+constexpr int kMostThreads = Target::kMostThreads;
 constexpr const char *kPlanning = "Budget and plan", *kCode = "Code";
 
 using Parser = std::function<void(const std::string &)>;
@@ -74,6 +75,11 @@ public:
   void json() { flag("--json", "Print one JSON object", options.json); }
   CLI::Option *noCache() { return flag("--no-cache", "Neither read nor write the cache", options.noCache); }
   void timing() { flag("--timing", "Print time and peak memory by phase", options.timing); }
+  void errorFormat() {
+    // It must be known before another flag is found to be wrong.
+    choice("--error-format", "text|json", "How a failure is written to standard error", options.errorFormat)
+        ->trigger_on_parse();
+  }
 
   void planning() {
     Budget &budget = options.budget;
@@ -84,10 +90,10 @@ public:
       budget.slowdown = factor;
     };
     auto parseTarget = [&target = options.plan.target](const std::string &given) {
-      std::optional<int> sm = parseSm(given);
-      if (!sm)
+      std::optional<Target> named = findTarget(given);
+      if (!named)
         reject("--target", given, "cpu, or a GPU architecture such as sm_80");
-      target.sm = *sm;
+      target = *named;
     };
     auto parseThreads = [&threads = options.threads](const std::string &given) {
       if (given == "auto")
@@ -116,6 +122,7 @@ public:
           flag("--tf32", "On a GPU, let f32 products round their factors to tf32", options.tf32), noCache()})
       option->group(kCode);
     timing();
+    errorFormat();
   }
 
   void reportOutput() {
@@ -127,6 +134,7 @@ public:
     // Reports never use the cache, but a script may give every command the same flags.
     noCache()->group("");
     timing();
+    errorFormat();
   }
 
   CLI::App &app;
@@ -134,7 +142,7 @@ public:
 
 private:
   [[noreturn]] static void reject(const std::string &flag, const std::string &given, const std::string &expected) {
-    failUsage(flag + " takes " + expected + ", not '" + given + "'");
+    failUsage(Option{flag.substr(2)} + (" takes " + expected + ", not '" + given + "'"));
   }
 };
 

@@ -134,7 +134,8 @@ std::vector<Product> compile(const Options &options, const Emission &emission, c
 
 ExitCode compileCommand(const Options &options) {
   Emission emission = chooseEmission(options);
-  if ((emission.artifact == Artifact::Ptx || emission.artifact == Artifact::Cubin) && !options.plan.target.isGpu())
+  if ((emission.artifact == Artifact::Ptx || emission.artifact == Artifact::Cubin) &&
+      options.plan.target.processor != &kCudaGpu)
     failUsage(fmt::format("{} is GPU code\nnote: name the GPU, as in --target sm_80", emission.name));
   std::vector<Product> products = compile(options, emission, chooseDestinations(options, emission));
 

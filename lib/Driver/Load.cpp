@@ -42,16 +42,19 @@ Module loadModule(const std::string &path, const std::string &donated) {
   return module;
 }
 
+CompileOptions compileOptionsOf(const Options &options) {
+  return {.inputName = options.input == "-" ? "<stdin>" : options.input,
+          .plan = options.plan,
+          .budget = options.budget,
+          .cpu = options.cpu,
+          .tf32 = options.tf32,
+          .profile = options.profile,
+          .usesCache = !options.noCache,
+          .warn = [](const std::string &warning) { fmt::print(stderr, "snug: warning: {}\n", warning); }};
+}
+
 Compilation startCompilation(const Options &options) {
-  return {loadModule(options.input, options.donate),
-          {.inputName = options.input == "-" ? "<stdin>" : options.input,
-           .plan = options.plan,
-           .budget = options.budget,
-           .cpu = options.cpu,
-           .tf32 = options.tf32,
-           .profile = options.profile,
-           .usesCache = !options.noCache,
-           .warn = [](const std::string &warning) { fmt::print(stderr, "snug: warning: {}\n", warning); }}};
+  return {loadModule(options.input, options.donate), compileOptionsOf(options)};
 }
 
 } // namespace snug

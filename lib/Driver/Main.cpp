@@ -106,7 +106,7 @@ ExitCode runCatching(int argc, char **argv, Options &options) {
       Phase::startMeasuring();
     return command ? command(options) : ExitCode::Success;
   } catch (const Error &error) {
-    printError(llvm::StringRef(error.what()).rtrim('\n').str() + "\n");
+    printError((options.errorFormat == "json" ? error.json() : error.what()) + "\n");
     return error.code;
   } catch (const std::bad_alloc &) {
     dieOutOfMemory(nullptr, nullptr, false);

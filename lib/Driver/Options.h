@@ -12,6 +12,7 @@ namespace snug {
 struct Options {
   std::string input, output;
   bool json = false, timing = false;
+  std::string errorFormat = "text";
 
   PlanOptions plan;
   Budget budget;
@@ -59,6 +60,6 @@ ExitCode cacheCommand(const Options &options);
 /// Fills `options`. Returns null if there is nothing left to do, as after --help.
 Command parseCommandLine(int argc, char **argv, Options &options);
 
-[[noreturn]] inline void failUsage(const std::string &why) { throw Error(ExitCode::BadInput, "snug: error: " + why); }
+[[noreturn]] inline void failUsage(const Phrase &why) { throw Error(ExitCode::BadInput, "snug", why); }
 
 } // namespace snug

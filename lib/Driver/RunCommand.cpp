@@ -55,7 +55,7 @@ public:
 
   void fromLibrary() {
     library = Library::open(options.input);
-    std::string target = targetName(library->description().target);
+    std::string target = library->description().target;
     if (options.engine != "compiled" || options.profile)
       failUsage(fmt::format("{} needs the module, but {} is a library", options.profile ? "--profile" : "--engine",
                             options.input));
@@ -65,17 +65,17 @@ public:
                               "note: pass the flag to `snug compile`",
                               options.input, target, library->description().footprint.tempBytes, flag));
     if (!options.budget.admits(library->description().footprint))
-      throw Error(ExitCode::DoesNotFit,
-                  fmt::format("{}: error: needs {} bytes, {} of them temporaries, which is over the budget\n"
+      throw Error(ExitCode::DoesNotFit, options.input,
+                  fmt::format("needs {} bytes, {} of them temporaries, which is over the budget\n"
                               "note: pass the budget to `snug compile`",
-                              options.input, library->description().footprint.totalBytes(),
+                              library->description().footprint.totalBytes(),
                               library->description().footprint.tempBytes));
     inputs.check(library->description().signature);
     callLibrary();
   }
 
   void fromModule() {
-    if (options.profile && (options.engine != "compiled" || options.plan.target.isGpu()))
+    if (options.profile && (options.engine != "compiled" || options.plan.target.processor->isDevice))
       failUsage("--profile measures compiled CPU code only");
     const Graph *graph = prepareModule();
     if (graph)
@@ -91,7 +91,7 @@ public:
 private:
   bool isHonouredByLibrary(const std::string &flag) const {
     if (flag == "--target")
-      return options.plan.target.sm == library->description().target.sm;
+      return options.plan.target.name() == library->description().target;
     return llvm::is_contained({"--threads", "--no-cache", "--memory-limit", "--temp-limit", "--max-buffer"}, flag);
   }
 
@@ -115,7 +115,7 @@ private:
     const Description &description = library->description();
     if (description.callsLapack)
       offerWheelLapack();
-    if (description.target.isGpu())
+    if (description.sm)
       call(gpuEngine(*library), description.signature, 0);
     else
       call(cpuEngine(*library, options.threads), description.signature, description.footprint.tempBytes);
@@ -149,8 +149,7 @@ private:
   std::string printJson() {
     if (compilation)
       return writeReportJson(compilation->report(),
-                             {{"compile_seconds", fmt::to_string(compileSeconds)},
-                              {"run_seconds", fmt::format("[{}]", fmt::join(runSeconds, ", "))}});
+                             {{"compile_seconds", compileSeconds}, {"run_seconds", llvm::json::Array(runSeconds)}});
     llvm::json::Object object = toJson(library->description());
     object["compile_seconds"] = compileSeconds;
     object["run_seconds"] = llvm::json::Array(runSeconds);

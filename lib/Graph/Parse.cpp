@@ -73,8 +73,9 @@ public:
 private:
   [[noreturn]] void fail(const std::string &what) const {
     StringRef before = whole.drop_back(rest.size());
-    throw Error(ExitCode::BadInput, fmt::format("{}:{}:{}: error: {}", fileName, before.count('\n') + 1,
-                                                before.size() - before.rfind('\n'), what));
+    throw Error(ExitCode::BadInput,
+                fmt::format("{}:{}:{}", fileName, before.count('\n') + 1, before.size() - before.rfind('\n')),
+                std::string(what));
   }
 
   void skipBlanks() {
@@ -267,7 +268,7 @@ Module parseGraph(std::string_view text, const std::string &fileName) {
   Module module = Parser(text, fileName).parseModule();
   const Graph &graph = module.entry;
   if (std::string fault = findGraphFault(graph, Form::Imported); !fault.empty())
-    throw Error(ExitCode::BadInput, fmt::format("{}: error: in graph @{}, {}", fileName, module.name, fault));
+    throw Error(ExitCode::BadInput, fileName, fmt::format("in graph @{}, {}", module.name, fault));
   for (NodeId id = 0; id < graph.parameterCount; ++id)
     module.signature.arguments.push_back({fmt::format("arg{}", id), graph[id].shape()});
   for (auto [number, result] : llvm::enumerate(graph.results))

@@ -19,7 +19,7 @@
 namespace snug::import {
 
 void parseStableHlo(const Text &text, mlir::MLIRContext &context, mlir::Block &top) {
-  std::string firstError;
+  Diagnostic firstError;
   mlir::ScopedDiagnosticHandler handler(&context, [&](mlir::Diagnostic &diagnostic) {
     if (firstError.empty() && diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error) {
       auto position = dyn_cast<mlir::FileLineColLoc>(diagnostic.getLocation());
@@ -63,12 +63,12 @@ Module lower(const Text &text) {
 
 /// An operation has one location, which is normally in the user's program. An error needs its place in the text
 /// instead, so a module that fails is read again without metadata.
-Module importInput(Input &input) {
+Module importInput(TextInput &input) {
   Text text = readText(input, KeepMetadata::Source);
   try {
     return lower(text);
   } catch (const Error &) {
-    Input again(text.content, text.fileName);
+    TextInput again(text.content, text.fileName);
     lower(readText(again, KeepMetadata::None));
     throw;
   }
@@ -80,17 +80,17 @@ Module importInput(Input &input) {
 namespace snug {
 
 Module importFile(const std::string &path) {
-  import::Input input(path);
+  TextInput input(path);
   return import::importInput(input);
 }
 
 Module importText(std::string_view text, const std::string &fileName) {
-  import::Input input(text, fileName);
+  TextInput input(text, fileName);
   return import::importInput(input);
 }
 
 std::string printDialect(const std::string &path) {
-  import::Input input(path);
+  TextInput input(path);
   import::Text text = import::readText(input, KeepMetadata::None);
   import::Parsed parsed(text);
   import::Lowering(text, parsed.top).run();

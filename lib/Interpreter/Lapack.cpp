@@ -18,8 +18,9 @@ using Arguments = std::vector<const void *>;
 const SnugLapack &findLapack() {
   if (const SnugLapack *lapack = snug_find_lapack())
     return *lapack;
-  throw Error(ExitCode::Unsupported, "error: this module calls LAPACK, and none was found\nnote: install one, as with "
-                                     "apt-get install libopenblas0, or set SNUG_LAPACK to its path");
+  throw Error(ExitCode::Unsupported, "",
+              "this module calls LAPACK, and none was found\nnote: install one, as with "
+              "apt-get install libopenblas0, or set SNUG_LAPACK to its path");
 }
 
 /// Calls routines for one element type on one matrix of a batch at a time.
@@ -48,7 +49,7 @@ public:
     std::string name = prefix + std::string(isComplex(type) ? complexName : realName) + "_";
     void *routine = snug_lapack_routine(&findLapack(), name.c_str());
     if (!routine)
-      throw Error(ExitCode::Unsupported, "error: this module calls " + name + ", which the LAPACK in use lacks");
+      throw Error(ExitCode::Unsupported, "", "this module calls " + name + ", which the LAPACK in use lacks");
     arguments.resize(kMostArguments, reinterpret_cast<const void *>(uintptr_t(1)));
     [&]<size_t... I>(std::index_sequence<I...>) {
       reinterpret_cast<void (*)(decltype((void)I, Arguments::value_type())...)>(routine)(arguments[I]...);

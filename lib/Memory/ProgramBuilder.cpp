@@ -28,7 +28,7 @@ constexpr size_t kReadersNamed = 3;
 int64_t alignmentOf(const Buffer &buffer, const Target &target) {
   if (buffer.bytes >= 50 * kCacheLine || buffer.purpose == Purpose::Workspace)
     return int64_t(std::bit_ceil(uint64_t(std::min(buffer.bytes, kCacheLine))));
-  int64_t least = target.isGpu() && buffer.bytes >= kAlignedBufferBytes ? kGpuVectorBytes : 1;
+  int64_t least = buffer.bytes >= kAlignedBufferBytes ? target.processor->vectorAlignment : 1;
   return std::clamp(buffer.bytes & -buffer.bytes, least, kCacheLine);
 }
 
@@ -141,7 +141,7 @@ int ProgramBuilder::internKernel(Kernel kernel) {
   for (auto [at, end] = kernelsByHash.equal_range(hash); at != end; ++at)
     if (program.kernels[at->second] == kernel)
       return at->second;
-  workspaces.push_back(std::holds_alternative<OpaqueKernel>(kernel.body) ? 0 : workspaceBytes(kernel, target()));
+  workspaces.push_back(std::holds_alternative<OpaqueKernel>(kernel.body) ? 0 : target().workspaceOf(kernel));
   program.kernels.push_back(std::move(kernel));
   return kernelsByHash.emplace(hash, int(program.kernels.size()) - 1)->second;
 }

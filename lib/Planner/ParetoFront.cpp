@@ -52,7 +52,8 @@ public:
     setting.ties.assign(module.signature.outputs.size(), -1);
     for (const Alias &alias : module.signature.aliases)
       setting.ties[alias.output] = alias.argument;
-    Graph prepared = prepareForPlanning(module.entry, options.forTransforms());
+    estimator.onRejection = options.onRejection;
+    const Graph &prepared = module.entry;
     starts.push_back(estimator.draft(makeExplicit(prepared), setting));
     size = estimator.work;
     if (std::optional<Graph> streamed = withOnlineSoftmax(prepared))
@@ -158,7 +159,7 @@ private:
     verifyGraph(plan.graph, Form::Explicit, "the planner");
     plan.program =
         bufferize(plan.graph, module.signature, options.target, [&](const Graph &graph, RegionContext context) {
-          return scheduleGraph(graph, context, options.target.processor());
+          return scheduleGraph(graph, context, *options.target.processor);
         });
     return plan;
   }
@@ -205,9 +206,9 @@ void walkParetoFront(const Module &module, const PlanOptions &options, Measure m
   } catch (const NotScalar &node) {
     const SourcePosition &source = module.sources[node.source];
     throw Error(ExitCode::Unsupported,
-                fmt::format("{}error: a combiner or comparator holds a {}\nnote: write it with elementwise operations "
-                            "and branches; a loop of known length can be unrolled",
-                            source.file.empty() ? "" : fmt::format("{}:{}: ", printable(source.file), source.line),
+                source.file.empty() ? "" : fmt::format("{}:{}", printable(source.file), source.line),
+                fmt::format("a combiner or comparator holds a {}\nnote: write it with elementwise operations and "
+                            "branches; a loop of known length can be unrolled",
                             node.op == Op::For || node.op == Op::While ? "loop" : nameOf(node.op)));
   }
 }

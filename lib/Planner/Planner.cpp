@@ -12,16 +12,16 @@ bool Budget::admits(const Footprint &footprint) const {
          footprint.largestBuffer <= bufferBytes.value_or(INT64_MAX);
 }
 
-std::vector<Plan> sweepModule(const Module &module, const PlanOptions &options) {
+std::vector<Plan> listPlans(const Module &prepared, const PlanOptions &options) {
   std::vector<Plan> plans;
-  walkParetoFront(module, options, Measure::Arena, [&](Plan plan) {
+  walkParetoFront(prepared, options, Measure::Arena, [&](Plan plan) {
     plans.push_back(std::move(plan));
     return false;
   });
   return plans;
 }
 
-PlanResult planModule(const Module &module, const PlanOptions &options, const Budget &budget) {
+PlanResult choosePlan(const Module &prepared, const PlanOptions &options, const Budget &budget) {
   std::optional<PlanResult> result;
   auto consider = [&](Plan plan) {
     if (!result)
@@ -36,12 +36,12 @@ PlanResult planModule(const Module &module, const PlanOptions &options, const Bu
     result->plan = std::move(plan);
     return fits && isFastEnough;
   };
-  walkParetoFront(module, options, Measure::Arena, consider);
+  walkParetoFront(prepared, options, Measure::Arena, consider);
   // A smaller arena need not mean a smaller largest buffer.
   if (result->verdict == PlanResult::Verdict::TooLarge &&
       result->plan.program.footprint.largestBuffer > budget.bufferBytes.value_or(INT64_MAX)) {
     Budget rest{.totalBytes = budget.totalBytes, .tempBytes = budget.tempBytes};
-    walkParetoFront(module, options, Measure::LargestBuffer, [&](Plan plan) {
+    walkParetoFront(prepared, options, Measure::LargestBuffer, [&](Plan plan) {
       const Footprint &footprint = plan.program.footprint;
       return rest.admits(footprint) && footprint.largestBuffer < result->plan.program.footprint.largestBuffer &&
              consider(std::move(plan));

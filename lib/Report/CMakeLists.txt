@@ -1,4 +1,4 @@
-snug_add_library(Report DEPENDS SnugPlanner)
+snug_add_library(Report DEPENDS SnugImport SnugPlanner)
 
 # The HTML report carries its style and script inside it.
 foreach(extension css js)

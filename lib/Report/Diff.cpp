@@ -2,10 +2,10 @@
 
 #include "snug/Report/Diff.h"
 
-#include "snug/Report/Buffers.h"
 #include "Render/Html.h"
-#include "Json/JsonWriter.h"
+#include "snug/Report/Buffers.h"
 #include "snug/Report/Outline.h"
+#include "Json/JsonWriter.h"
 
 #include "snug/Support/Error.h"
 #include "snug/Support/Size.h"
@@ -115,35 +115,36 @@ Section verdict(const Diff &diff) {
   return section;
 }
 
-std::string encodeSide(const Report &report) {
-  JsonObject object;
-  object.text("name", report.name).text("compiler", report.compiler).text("target", report.target);
-  return addTotals(object, report).oneLine();
+void writeSide(JsonStream &json, const Report &report) {
+  writeText(json, "name", report.name);
+  writeText(json, "compiler", report.compiler);
+  writeText(json, "target", report.target);
+  writeTotals(json, report);
 }
 
-std::string encodeChange(const Change &change) {
+void writeChange(JsonStream &json, const Change &change) {
   const ReportBuffer &buffer = exampleOf(change);
-  JsonObject object;
-  object.text("change", nameOf(change.kind)).text("shape", buffer.shape).source(buffer.source);
-  object.integer("count", countOf(change)).integer("growth_bytes", change.bytes);
-  object.integer("peak_growth_bytes", change.peakBytes);
-  object.raw("old", change.before.empty() ? "null" : encodeBuffer(*change.before[0]));
-  return object.raw("new", change.after.empty() ? "null" : encodeBuffer(*change.after[0])).oneLine();
+  writeText(json, "change", nameOf(change.kind));
+  writeText(json, "shape", buffer.shape);
+  writeSource(json, buffer.source);
+  json.attribute("count", countOf(change));
+  json.attribute("growth_bytes", change.bytes);
+  json.attribute("peak_growth_bytes", change.peakBytes);
+  writeObject(json, "old", change.before.empty() ? nullptr : change.before[0], writeBuffer);
+  writeObject(json, "new", change.after.empty() ? nullptr : change.after[0], writeBuffer);
 }
 
 std::string encodeDiff(const Diff &diff, const std::vector<Change> &changes) {
-  JsonObject object;
-  object.integer("format_version", kReportFormatVersion);
-  object.raw("old", encodeSide(diff.before)).raw("new", encodeSide(diff.after));
-  object.integer("growth_bytes", diff.after.totalBytes() - diff.before.totalBytes());
-  object.raw("max_growth_bytes", diff.limit ? std::to_string(diff.limit->allowedOver(diff.before)) : "null");
-  object.boolean("passed", !diff.fails());
-  std::vector<std::string> encoded, notes;
-  for (const Change &change : changes)
-    encoded.push_back(encodeChange(change));
-  for (const std::string &note : diff.notes)
-    notes.push_back(quoteJson(note));
-  return object.list("changes", encoded).list("notes", notes).document();
+  return jsonDocument([&](JsonStream &json) {
+    json.attribute("format_version", kReportFormatVersion);
+    writeObject(json, "old", &diff.before, writeSide);
+    writeObject(json, "new", &diff.after, writeSide);
+    json.attribute("growth_bytes", diff.after.totalBytes() - diff.before.totalBytes());
+    json.attribute("max_growth_bytes", diff.limit ? std::optional(diff.limit->allowedOver(diff.before)) : std::nullopt);
+    json.attribute("passed", !diff.fails());
+    writeList(json, "changes", changes, writeChange);
+    writeTexts(json, "notes", diff.notes);
+  });
 }
 
 std::vector<std::string_view> marksFor(const Report &report, const std::vector<Change> &changes,
@@ -166,9 +167,8 @@ GrowthLimit GrowthLimit::parse(const std::string &text) {
   } else if (std::optional<int64_t> bytes = parseSize(text)) {
     return {.text = text, .bytes = *bytes};
   }
-  throw Error(
-      ExitCode::BadInput,
-      fmt::format("error: --max-growth takes a percentage such as 10% or a size such as 64MiB, not '{}'", text));
+  throw Error(ExitCode::BadInput, "",
+              fmt::format("--max-growth takes a percentage such as 10% or a size such as 64MiB, not '{}'", text));
 }
 
 int64_t GrowthLimit::allowedOver(const Report &before) const {

@@ -2,8 +2,8 @@
 
 #include "snug/Report/PlanReport.h"
 
-#include "snug/Report/Buffers.h"
 #include "snug/Report/Advice.h"
+#include "snug/Report/Buffers.h"
 
 #include "snug/Support/Size.h"
 
@@ -107,9 +107,7 @@ std::vector<std::string> adviceFor(const Program &program, const Report &report)
 }
 
 std::vector<std::string> notCountedBy(const Program &program) {
-  std::vector<std::string> items{
-      program.target.isGpu() ? "the CUDA context, the kernels' code, and any copies of arrays on the host"
-                             : "the program's code, thread stacks, and whatever else the calling process holds"};
+  std::vector<std::string> items{std::string(program.target.processor->notCounted)};
   if (llvm::any_of(program.kernels,
                    [](const Kernel &kernel) { return std::holds_alternative<OpaqueKernel>(kernel.body); }))
     items.emplace_back("the working memory of custom calls, which snug cannot see into");
@@ -126,8 +124,8 @@ Report makeReport(const Module &module, const PlanResult &result) {
   const Footprint &footprint = program.footprint;
   Report report{.name = module.name,
                 .compiler = "snug",
-                .target = targetName(program.target),
-                .threads = program.target.isGpu() ? 0 : program.target.threads,
+                .target = program.target.name(),
+                .threads = program.target.processor->hasHostThreads ? program.target.threads : 0,
                 .argumentBytes = footprint.argumentBytes,
                 .outputBytes = footprint.outputBytes,
                 .aliasBytes = footprint.aliasBytes,
@@ -144,19 +142,16 @@ Report makeReport(const Module &module, const PlanResult &result) {
   return report;
 }
 
-Report makeSweepReport(const Module &module, const PlanOptions &options, const Budget &budget,
-                       const std::string &inputName) {
-  PlanResult result = planModule(module, options, budget);
-  requireFit(module, result, budget, inputName);
-  Report report = makeReport(module, result);
-  for (const Plan &plan : sweepModule(module, options)) {
+Report makeSweepReport(const Module &module, const PlanResult &chosen, ArrayRef<Plan> plans) {
+  Report report = makeReport(module, chosen);
+  for (const Plan &plan : plans) {
     const Footprint &footprint = plan.program.footprint;
     std::string limit = report::sizeArgument(footprint.tempBytes);
     // Rounded up, it must still rule out the plan before.
     if (!report.sweep.empty() && *parseSize(limit) >= report.sweep.back().tempBytes)
       limit = std::to_string(footprint.tempBytes);
     report.sweep.push_back({"--temp-limit " + limit, footprint.tempBytes, footprint.totalBytes(),
-                            estimateOf(plan, result.fastestSeconds, result.fastestFlops)});
+                            estimateOf(plan, chosen.fastestSeconds, chosen.fastestFlops)});
   }
   std::erase_if(report.advice, [](const std::string &advice) { return advice.starts_with("--temp-limit"); });
   return report;

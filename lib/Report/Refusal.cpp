@@ -7,16 +7,16 @@
 
 #include "snug/Report/PlanReport.h"
 
+#include "snug/Report/Advice.h"
 #include "snug/Report/Buffers.h"
 #include "snug/Report/Outline.h"
-#include "snug/Report/Advice.h"
 
 #include "snug/Support/Error.h"
 #include "snug/Support/Size.h"
 #include "snug/Support/Strings.h"
 
 #include <fmt/format.h>
-#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/STLExtras.h>
 
 #include <algorithm>
 #include <cmath>
@@ -27,7 +27,7 @@ namespace {
 constexpr size_t kMostBuffersNamed = 6;
 
 struct Limit {
-  std::string_view flag, what;
+  std::string option, what;
   int64_t allowed, needed;
 
   bool broken() const { return needed > allowed; }
@@ -36,21 +36,21 @@ struct Limit {
 std::vector<Limit> limitsOf(const Budget &budget, const Footprint &footprint) {
   std::vector<Limit> limits;
   if (budget.totalBytes)
-    limits.push_back({"--memory-limit", "in total", *budget.totalBytes, footprint.totalBytes()});
+    limits.push_back({"memory-limit", "in total", *budget.totalBytes, footprint.totalBytes()});
   if (budget.tempBytes)
-    limits.push_back({"--temp-limit", "of temporaries", *budget.tempBytes, footprint.tempBytes});
+    limits.push_back({"temp-limit", "of temporaries", *budget.tempBytes, footprint.tempBytes});
   if (budget.bufferBytes)
-    limits.push_back({"--max-buffer", "for one intermediate", *budget.bufferBytes, footprint.largestBuffer});
+    limits.push_back({"max-buffer", "for one intermediate", *budget.bufferBytes, footprint.largestBuffer});
   return limits;
 }
 
-std::string shortfall(const Limit &limit) {
+Phrase shortfall(const Limit &limit) {
   std::string needed = formatSize(limit.needed), allowed = formatSize(limit.allowed);
   if (needed == allowed) {
     needed = counted(limit.needed, "byte");
     allowed = counted(limit.allowed, "byte");
   }
-  return fmt::format("needs {} {}, but {} is {}", needed, limit.what, limit.flag, allowed);
+  return fmt::format("needs {} {}, but ", needed, limit.what) + Option{limit.option} + " is " + allowed;
 }
 
 class Refusal {
@@ -61,45 +61,41 @@ public:
         // Rounded up past any error in the division, since the figure is passed back.
         slowdown(std::floor(report.estimate->relativeSeconds * 100 + 1) / 100) {}
 
-  std::string tooLarge() {
+  Diagnostic tooLarge() {
     for (const Limit &limit : limits)
       if (limit.broken())
-        add(inputName, "error", shortfall(limit));
+        messages.push_back({printable(inputName), shortfall(limit)});
     if (budget.totalBytes && report.totalBytes() > *budget.totalBytes)
       explainBoundary();
     explainBuffers();
-    add("", "note", "the smallest budget snug found is " + workingBudget());
-    return llvm::join(lines, "\n");
+    add("the smallest budget snug found is " + workingBudget());
+    return std::move(messages);
   }
 
-  std::string tooSlow() {
-    add(inputName, "error",
-        fmt::format("the best plan that fits is estimated to take {:.2f}x the time of the fastest, but "
-                    "--max-slowdown is {}",
-                    slowdown, budget.slowdown.value_or(0)));
-    add("", "note", "`snug report --sweep` shows what each size costs in time");
-    add("", "note", "a budget that works is " + workingBudget());
-    return llvm::join(lines, "\n");
+  Diagnostic tooSlow() {
+    messages.push_back(
+        {printable(inputName),
+         fmt::format("the best plan that fits is estimated to take {:.2f}x the time of the fastest, but ", slowdown) +
+             Option{"max-slowdown"} + fmt::format(" is {}", budget.slowdown.value_or(0))});
+    add("a report with " + Option{"sweep"} + " shows what each size costs in time");
+    add("a budget that works is " + workingBudget());
+    return std::move(messages);
   }
 
 private:
-  void add(const std::string &place, std::string_view severity, const std::string &message) {
-    lines.push_back(printable(fmt::format("{}{}{}: {}", place, place.empty() ? "" : ": ", severity, message)));
-  }
+  void add(Phrase text, const std::string &place = {}) { messages.push_back(note(std::move(text), printable(place))); }
 
   void explainBoundary() {
     int64_t fixed = report.totalBytes() - report.tempBytes;
     int64_t boundary = fixed - report.constantBytes;
     if (boundary > *budget.totalBytes)
-      add("", "note", fmt::format("arguments and outputs alone take {}, so no plan can fit", formatSize(boundary)));
+      add(fmt::format("arguments and outputs alone take {}, so no plan can fit", formatSize(boundary)));
     else if (fixed > *budget.totalBytes)
-      add("", "note",
-          fmt::format("arguments, outputs and constants alone take {}, so no plan can fit", formatSize(fixed)));
-    add("", "note", report::sumOfParts(report));
+      add(fmt::format("arguments, outputs and constants alone take {}, so no plan can fit", formatSize(fixed)));
+    add(report::sumOfParts(report));
     if (report::Donation donation = report::possibleDonation(program.signature); donation.bytes > 0)
-      add("", "note",
-          fmt::format("--donate {} lets outputs overwrite those arguments, which saves up to {}{}", donation.arguments,
-                      formatSize(donation.bytes),
+      add(Option{"donate", donation.arguments} +
+          fmt::format(" lets outputs overwrite those arguments, which saves up to {}{}", formatSize(donation.bytes),
                       report.totalBytes() - donation.bytes > *budget.totalBytes ? ", though that is not enough" : ""));
   }
 
@@ -121,23 +117,25 @@ private:
         unnamed += group.copies;
         unnamedBytes += report::allBytes(group);
       } else {
-        add(group.source.str(), "note",
-            fmt::format("{}, {}, {} {}{}{}", report::shapeWithCopies(group), formatSize(report::allBytes(group)),
-                        group.copies > 1 ? "are" : "is", group.atPeak ? "alive at the peak" : "over --max-buffer",
-                        group.reason.empty() ? "" : ": ", group.reason));
+        add(fmt::format("{}, {}, {} ", report::shapeWithCopies(group), formatSize(report::allBytes(group)),
+                        group.copies > 1 ? "are" : "is") +
+                (group.atPeak ? Phrase("alive at the peak") : "over " + Option{"max-buffer"}) +
+                (group.reason.empty() ? "" : ": " + printable(group.reason)),
+            group.source.str());
       }
     if (unnamed)
-      add("", "note", fmt::format("and {} more, {} in all", unnamed, formatSize(unnamedBytes)));
+      add(fmt::format("and {} more, {} in all", unnamed, formatSize(unnamedBytes)));
   }
 
   /// Every limit that was given, raised where this plan needs it.
-  std::string workingBudget() const {
-    std::vector<std::string> flags;
+  Phrase workingBudget() const {
+    Phrase options;
+    auto append = [&](Option option) { options = options + (options.parts.empty() ? "" : " ") + std::move(option); };
     for (const Limit &limit : limits)
-      flags.push_back(fmt::format("{} {}", limit.flag, report::sizeArgument(std::max(limit.allowed, limit.needed))));
+      append({limit.option, report::sizeArgument(std::max(limit.allowed, limit.needed))});
     if (budget.slowdown)
-      flags.push_back(fmt::format("--max-slowdown {}", std::max(slowdown, *budget.slowdown)));
-    return llvm::join(flags, " ");
+      append({"max-slowdown", fmt::format("{}", std::max(slowdown, *budget.slowdown))});
+    return options;
   }
 
   const Program &program;
@@ -146,7 +144,7 @@ private:
   Report report;
   std::vector<Limit> limits;
   double slowdown;
-  std::vector<std::string> lines;
+  Diagnostic messages;
 };
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "Conditions.h"
 
+#include "snug/Compiler/Compilation.h"
 #include "snug/Import/Import.h"
 #include "snug/Report/Advice.h"
 #include "snug/Report/PlanReport.h"
@@ -15,7 +16,8 @@ namespace {
 /// All that the plan depends on, so that the test does not rest on defaults.
 std::string planFlags(const ReproOptions &options) {
   const Target &target = options.plan.target;
-  std::string flags = target.isGpu() ? "--target " + targetName(target) : fmt::format("--threads {}", target.threads);
+  std::string flags =
+      target.processor == &kCpu ? fmt::format("--threads {}", target.threads) : "--target " + target.name();
   auto add = [&](std::string_view flag, const auto &value) {
     if (value)
       flags += fmt::format(" {} {}", flag, *value);

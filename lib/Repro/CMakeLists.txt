@@ -1,1 +1,1 @@
-snug_add_library(Repro DEPENDS SnugImport SnugReport)
+snug_add_library(Repro DEPENDS SnugCompiler)

@@ -17,17 +17,17 @@ using namespace snug::reduce;
 
 Repro makeRepro(const Module &module, const ReproOptions &options) {
   if (options.bufferOver.has_value() == !options.check.empty())
-    throw Error(ExitCode::BadInput, "error: repro needs one condition: --buffer-over SIZE or --check COMMAND");
+    throw Error(ExitCode::BadInput, "", "repro needs one condition: --buffer-over SIZE or --check COMMAND");
   if (options.check.find_first_of("\r\n") != std::string::npos)
-    throw Error(ExitCode::BadInput,
-                "error: --check must be one line, since it becomes the test's RUN line\nnote: put a "
+    throw Error(ExitCode::BadInput, "",
+                "--check must be one line, since it becomes the test's RUN line\nnote: put a "
                 "longer command in a script");
   auto *test = options.bufferOver ? testBufferOver : testCommand;
 
   std::string hlo = printHlo(module);
   Outcome outcome = test(hlo, options);
   if (!outcome.holds)
-    throw Error(ExitCode::ComparisonFailed, "error: the condition does not hold to begin with: " + outcome.text);
+    throw Error(ExitCode::ComparisonFailed, "", "the condition does not hold to begin with: " + outcome.text);
 
   int64_t checks = 1, operationsAtFirst = operationCount(module.entry), operations = operationsAtFirst;
   // After END, lit does not read the module's own text for directives.

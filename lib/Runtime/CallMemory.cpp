@@ -57,10 +57,11 @@ CallMemory::CallMemory(const Signature &signature, int64_t arenaBytes, bool guar
                       : mmap(nullptr, mappedBytes, guarded ? PROT_NONE : PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED)
-    throw Error(ExitCode::DoesNotFit, fmt::format("snug: error: the call needs {}, which this process cannot get\n"
-                                                  "note: `snug report` shows where the bytes go, and --memory-limit "
-                                                  "asks for a smaller plan",
-                                                  formatSize(mappedBytes)));
+    throw Error(ExitCode::DoesNotFit, "snug",
+                fmt::format("the call needs {}, which this process cannot get\n"
+                            "note: `snug report` shows where the bytes go, and --memory-limit "
+                            "asks for a smaller plan",
+                            formatSize(mappedBytes)));
   mapping = static_cast<std::byte *>(address);
   if (!guarded) {
     // Both are only hints. Faulting the pages in now keeps that cost out of the first timing.
@@ -72,7 +73,7 @@ CallMemory::CallMemory(const Signature &signature, int64_t arenaBytes, bool guar
     if (guarded) {
       std::span pages(mapping + piece.offset / page * page, roundUp(piece.bytes, page));
       if (mprotect(pages.data(), pages.size(), PROT_READ | PROT_WRITE) != 0)
-        throw Error(ExitCode::DoesNotFit, "snug: error: the module has too many arrays for --guard");
+        throw Error(ExitCode::DoesNotFit, "snug", "the module has too many arrays for --guard");
       std::ranges::fill(pages, kNanByte);
       margins.push_back(pages.first(pages.size() - piece.bytes));
       if (piece.isReadOnly)

@@ -67,7 +67,9 @@ Description describe(const Program &program, std::string name, std::string cpu) 
                                    {"offset", buffer->offset},
                                    {"origin", buffer->origin}});
   return {std::move(name),
-          program.target,
+          program.target.name(),
+          program.target.processor == &kCudaGpu ? program.target.version : 0,
+          program.target.threads,
           std::move(cpu),
           program.signature,
           program.footprint,
@@ -82,8 +84,8 @@ json::Object toJson(const Description &description) {
     aliases.push_back(json::Object{{"output", alias.output}, {"argument", alias.argument}});
   json::Object object{{"format_version", kFormatVersion},
                       {"name", description.name},
-                      {"target", targetName(description.target)},
-                      {"threads", description.target.threads},
+                      {"target", description.target},
+                      {"threads", description.threads},
                       {"cpu", description.cpu},
                       {"arguments", portsToJson(description.signature.arguments)},
                       {"outputs", portsToJson(description.signature.outputs)},
@@ -107,19 +109,18 @@ Description parseDescription(std::string_view text, const std::string &fileName)
   Description description;
   Signature &signature = description.signature;
   int64_t version = 0;
-  std::string target;
   bool valid = fields && fields.map("format_version", version) && version == kFormatVersion &&
-               fields.map("name", description.name) && fields.map("target", target) && parseSm(target) &&
-               fields.map("threads", description.target.threads) && fields.map("cpu", description.cpu) &&
+               fields.map("name", description.name) && fields.map("target", description.target) &&
+               fields.map("threads", description.threads) && fields.map("cpu", description.cpu) &&
                fields.map("arguments", signature.arguments) && fields.map("outputs", signature.outputs) &&
                fields.map("aliases", signature.aliases) && value.getAsObject()->getArray("buffers") &&
                fields.mapOptional("calls_lapack", description.callsLapack);
   for (auto [key, member] : kTotals)
     valid = valid && fields.map(key, description.footprint.*member);
   if (!valid)
-    throw Error(ExitCode::BadInput,
-                fileName + ": error: made by an incompatible version of snug\nnote: compile the module again");
-  description.target.sm = *parseSm(target);
+    throw Error(ExitCode::BadInput, fileName,
+                "made by an incompatible version of snug\nnote: compile the module again");
+  description.sm = parseTarget(description.target, kCudaGpu).value_or(Target{}).version;
   description.buffers = std::move(*value.getAsObject()->getArray("buffers"));
   return description;
 }

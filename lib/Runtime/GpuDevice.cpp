@@ -44,33 +44,35 @@ struct GpuDevice::Driver {
       return;
     const char *text = nullptr;
     tryCall("cuGetErrorString", status, &text);
-    throw Error(status == kOutOfMemory ? ExitCode::DoesNotFit : ExitCode::Unsupported,
-                fmt::format("error: the CUDA driver failed in {}: {} ({})", name, text ? text : "unknown", status));
+    throw Error(status == kOutOfMemory ? ExitCode::DoesNotFit : ExitCode::Unsupported, "",
+                fmt::format("the CUDA driver failed in {}: {} ({})", name, text ? text : "unknown", status));
   }
 };
 
 GpuDevice::GpuDevice(int sm, int64_t bytes) : driver(std::make_unique<Driver>()) {
   if (!driver->library)
-    throw Error(ExitCode::Unsupported, fmt::format("error: no CUDA driver: {}\n"
-                                                   "note: install NVIDIA's driver, or run with --target cpu",
-                                                   dlerror()));
+    throw Error(ExitCode::Unsupported, "",
+                fmt::format("no CUDA driver: {}\n"
+                            "note: install NVIDIA's driver, or run with --target cpu",
+                            dlerror()));
   int device = 0, major = 0, minor = 0;
   driver->call("cuInit", 0U);
   driver->call("cuDeviceGet", &device, 0);
   driver->call("cuDeviceGetAttribute", &major, kComputeCapabilityMajor, device);
   driver->call("cuDeviceGetAttribute", &minor, kComputeCapabilityMinor, device);
   if (int actual = major * 10 + minor; actual < sm)
-    throw Error(ExitCode::Unsupported, fmt::format("error: the code is for sm_{0}, but the GPU is sm_{1}\n"
-                                                   "note: compile with --target sm_{1}",
-                                                   sm, actual));
+    throw Error(ExitCode::Unsupported, "",
+                fmt::format("the code is for sm_{0}, but the GPU is sm_{1}\n"
+                            "note: compile with --target sm_{1}",
+                            sm, actual));
   void *context = nullptr;
   driver->call("cuDevicePrimaryCtxRetain", &context, device);
   driver->call("cuCtxSetCurrent", context);
   size_t free = 0, total = 0;
   driver->call("cuMemGetInfo_v2", &free, &total);
   if (size_t(bytes) > free)
-    throw Error(ExitCode::DoesNotFit,
-                fmt::format("error: needs {} of GPU memory, but only {} of {} is free\n"
+    throw Error(ExitCode::DoesNotFit, "",
+                fmt::format("needs {} of GPU memory, but only {} of {} is free\n"
                             "note: try --memory-limit {}",
                             formatSize(bytes), formatSize(int64_t(free)), formatSize(int64_t(total)), free));
 }

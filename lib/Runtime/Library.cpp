@@ -27,7 +27,7 @@ constexpr int kHostMachine = llvm::ELF::EM_X86_64;
 #endif
 
 [[noreturn]] void fail(const std::string &file, std::string_view why) {
-  throw Error(ExitCode::BadInput, fmt::format("{}: error: {}", file, why));
+  throw Error(ExitCode::BadInput, file, std::string(why));
 }
 
 /// The dynamic loader maps a truncated file and dies touching what is missing.
@@ -89,8 +89,8 @@ void *Library::symbol(const char *suffix) const {
 
 void Library::check(int status) const {
   if (status != 0)
-    throw Error(ExitCode::Unsupported,
-                fmt::format("snug: error: {}", reinterpret_cast<const char *(*)(int)>(symbol("error"))(status)));
+    throw Error(ExitCode::Unsupported, "snug",
+                fmt::format("{}", reinterpret_cast<const char *(*)(int)>(symbol("error"))(status)));
 }
 
 } // namespace snug

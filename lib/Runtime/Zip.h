@@ -1,6 +1,7 @@
-//===- Zip.h - The part of the zip format that numpy uses -----------------===//
+//===- Zip.h - Reads and writes the zip files that numpy uses -------------===//
 //
-// Stored and deflated members, with 64-bit sizes, as in PKWARE's APPNOTE.
+// minizip reads. It cannot write to a pipe, so the writer lays out stored members
+// itself, with 64-bit sizes, as in PKWARE's APPNOTE.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,14 +13,15 @@
 
 #include <cstdint>
 #include <map>
-#include <vector>
+#include <memory>
 
-#include <zlib.h>
+#include <minizip/unzip.h>
 
 namespace snug {
 
 struct ZipMember {
-  uint64_t method = 0, crc = 0, packedBytes = 0, bytes = 0, headerOffset = 0;
+  unz64_file_pos position;
+  uint64_t bytes = 0;
 };
 
 class ZipReader {
@@ -32,36 +34,24 @@ public:
   /// Throws BadInput.
   [[noreturn]] void fail(const std::string &why) const;
 
-  /// The contents of one member, in order. Its checksum is verified when the last byte is read.
+  /// The contents of one member, in order. Its checksum is verified when the last byte is read. A reader has one
+  /// stream at a time.
   class Stream {
   public:
     Stream(const ZipReader &zip, const ZipMember &member);
     Stream(const Stream &) = delete;
-    ~Stream();
 
     void read(char *data, uint64_t bytes);
-    uint64_t remaining() const { return member.bytes - delivered; }
+    uint64_t remaining() const { return left; }
 
   private:
-    void inflateInto(char *data, uint64_t bytes);
-
     const ZipReader &zip;
-    const ZipMember &member;
-    uint64_t offset = 0, end = 0, delivered = 0, crc = 0;
-    z_stream inflater{};
-    std::string packed;
+    uint64_t left;
   };
 
 private:
-  void readAt(uint64_t offset, char *data, uint64_t bytes) const;
-  std::string readAt(uint64_t offset, uint64_t bytes) const;
-
-  struct Descriptor {
-    int number = -1;
-    ~Descriptor();
-  } file;
   std::string path;
-  uint64_t fileBytes = 0;
+  std::unique_ptr<void, int (*)(unzFile)> file{nullptr, unzClose};
 };
 
 class ZipWriter {

@@ -116,7 +116,7 @@ void OutputFile::discardAll() {
 }
 
 void OutputFile::fail() const {
-  throw Error(ExitCode::BadInput, fmt::format("{}: error: cannot write: {}", path, std::strerror(errno)));
+  throw Error(ExitCode::BadInput, path, fmt::format("cannot write: {}", std::strerror(errno)));
 }
 
 void OutputFile::forgetTemporary() {
@@ -137,9 +137,9 @@ void requireSeparateOutputs(const std::vector<std::string> &paths, const std::st
     if (path.empty() || isStandardOutput(path) || fs::is_other(path, ignored))
       continue;
     if (fs::equivalent(path, input, ignored))
-      throw Error(ExitCode::BadInput, path + ": error: this output would overwrite the input");
+      throw Error(ExitCode::BadInput, path, "this output would overwrite the input");
     if (!seen.insert(fs::weakly_canonical(fs::absolute(path, ignored), ignored)).second)
-      throw Error(ExitCode::BadInput, path + ": error: two outputs would both be written here");
+      throw Error(ExitCode::BadInput, path, "two outputs would both be written here");
     OutputFile trial(path);
   }
 }

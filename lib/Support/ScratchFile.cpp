@@ -23,8 +23,8 @@ ScratchFile::ScratchFile(std::string_view extension, std::string_view contents) 
     out.clear_error();
   }
   if (problem)
-    throw Error(ExitCode::BadInput, "snug: error: cannot write a temporary file: " + problem.message() +
-                                        "\nnote: set TMPDIR to a folder with room");
+    throw Error(ExitCode::BadInput, "snug",
+                "cannot write a temporary file: " + problem.message() + "\nnote: set TMPDIR to a folder with room");
 }
 
 std::string ScratchFile::read() const {

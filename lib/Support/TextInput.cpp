@@ -1,44 +1,45 @@
-//===- Input.cpp - A file as a stream of UTF-8 ----------------------------===//
+//===- TextInput.cpp - A file as a stream of UTF-8 ------------------------===//
 
 #include "snug/Support/TextInput.h"
 
 #include "snug/Support/Error.h"
 
+#include <llvm/ADT/ArrayRef.h>
 #include <llvm/Support/ConvertUTF.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <unistd.h>
-#include <vector>
+#include <utility>
 #include <zlib.h>
 
-namespace snug::import {
+namespace snug {
 namespace {
 
 /// Stays in the L2 cache between being read and being scanned.
 constexpr size_t kChunkBytes = 64 << 10;
+constexpr size_t kMostHeldBytes = size_t(2) << 30;
 
 } // namespace
 
-Input::Input(const std::string &path) : fileName(path == "-" ? "<stdin>" : path) {
+TextInput::TextInput(const std::string &path) : fileName(path == "-" ? "<stdin>" : path) {
   file = path == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rbe");
   if (!file)
     fail(std::string("cannot open this file: ") + std::strerror(errno));
 }
 
-Input::Input(std::string_view text, std::string name) : fileName(std::move(name)), memory(text) {}
+TextInput::TextInput(std::string_view text, std::string name) : fileName(std::move(name)), memory(text) {}
 
-Input::~Input() {
+TextInput::~TextInput() {
   if (file)
     gzclose(file);
 }
 
-void Input::fail(const std::string &message, const std::string &advice) const {
-  throw Error(ExitCode::BadInput, fileName + ": error: " + message + (advice.empty() ? "" : "\nnote: " + advice));
+void TextInput::fail(const std::string &message, const std::string &advice) const {
+  throw Error(ExitCode::BadInput, fileName, message + (advice.empty() ? "" : "\nnote: " + advice));
 }
 
-bool Input::readChunk(std::string &into) {
+bool TextInput::readChunk(std::string &into) {
   size_t before = into.size();
   if (!file) {
     into += memory.substr(0, kChunkBytes);
@@ -56,54 +57,47 @@ bool Input::readChunk(std::string &into) {
   return count > 0;
 }
 
-void Input::detectEncoding() {
-  readChunk(undecoded);
-  std::string_view start = undecoded;
-  // Without a mark, UTF-16 shows as a zero byte beside each of the first letters.
-  auto zerosAt = [&](size_t i) {
-    return start.size() >= 6 && start[1 - i] && !start[i] && !start[i + 2] && !start[i + 4];
-  };
-  if (start.starts_with("\xFF\xFE") || zerosAt(1))
-    encoding = Encoding::Utf16Little;
-  else
-    encoding = start.starts_with("\xFE\xFF") || zerosAt(0) ? Encoding::Utf16Big : Encoding::Utf8;
-  if (encoding == Encoding::Utf8)
-    buffer.swap(undecoded);
-  else
-    decodeUtf16();
+void TextInput::begin() {
+  readChunk(buffer);
+  if (llvm::hasUTF16ByteOrderMark({buffer.data(), buffer.size()})) {
+    std::string bytes = std::exchange(buffer, {});
+    while (readChunk(bytes))
+      if (bytes.size() > kMostHeldBytes)
+        fail("this UTF-16 file is larger than the limit of 2 GiB", "save it as UTF-8");
+    if (!llvm::convertUTF16ToUTF8String(llvm::ArrayRef(bytes.data(), bytes.size()), buffer))
+      fail("this UTF-16 file is damaged or cut short");
+  }
   while (std::string_view(buffer).substr(position).starts_with("\xEF\xBB\xBF"))
     position += 3;
-  // A last newline may have been added by another tool.
-  endsLinesInReturns = buffer.find('\r') < buffer.find('\n') - 1 && buffer.find('\n') >= buffer.size() - 1;
+  unifyLineEnds(0);
 }
 
-void Input::decodeUtf16() {
-  std::vector<llvm::UTF16> units(undecoded.size() / 2);
-  size_t high = encoding == Encoding::Utf16Little;
-  for (size_t i = 0; i < units.size(); ++i)
-    units[i] = uint8_t(undecoded[2 * i + high]) << 8 | uint8_t(undecoded[2 * i + 1 - high]);
-  std::vector<llvm::UTF8> bytes(3 * units.size());
-  const llvm::UTF16 *from = units.data();
-  llvm::UTF8 *to = bytes.data();
-  // This stops before half a surrogate pair, which then waits for the next chunk.
-  llvm::ConvertUTF16toUTF8(&from, from + units.size(), &to, to + bytes.size(), llvm::lenientConversion);
-  buffer.append(bytes.data(), to);
-  undecoded.erase(0, 2 * (from - units.data()));
+void TextInput::unifyLineEnds(size_t from) {
+  if (!followsReturn && buffer.find('\r', from) == std::string::npos)
+    return;
+  size_t kept = from;
+  for (char c : std::string_view(buffer).substr(from))
+    if (!std::exchange(followsReturn, c == '\r') || c != '\n')
+      buffer[kept++] = c == '\r' ? '\n' : c;
+  buffer.resize(kept);
 }
 
-void Input::refill(size_t wanted) {
-  if (encoding == Encoding::Unknown)
-    detectEncoding();
-  if (position >= kChunkBytes) {
+void TextInput::refill(size_t wanted) {
+  if (!std::exchange(hasBegun, true))
+    begin();
+  if (position >= kChunkBytes && (file ? !gzeof(file) : !memory.empty())) {
     buffer.erase(0, position);
     position = 0;
   }
-  while (buffer.size() - position < wanted && (file ? !gzeof(file) : !memory.empty()) &&
-         readChunk(encoding == Encoding::Utf8 ? buffer : undecoded))
-    if (encoding != Encoding::Utf8)
-      decodeUtf16();
-  if (endsLinesInReturns)
-    std::ranges::replace(buffer, '\r', '\n');
+  for (size_t end = buffer.size();
+       end - position < wanted && (file ? !gzeof(file) : !memory.empty()) && readChunk(buffer); end = buffer.size())
+    unifyLineEnds(end);
 }
 
-} // namespace snug::import
+std::string TextInput::readAll() {
+  if (window(kMostHeldBytes + 1).size() > kMostHeldBytes)
+    fail("this file is larger than the limit of 2 GiB");
+  return std::exchange(buffer, {}).erase(0, std::exchange(position, 0));
+}
+
+} // namespace snug

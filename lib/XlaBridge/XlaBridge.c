@@ -8,7 +8,7 @@
 
 #define _GNU_SOURCE
 
-#include "XlaAbi.h"
+#include <xla/ffi/api/c_api.h>
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -21,6 +21,8 @@
 #include <unistd.h>
 
 enum { ArenaAlignment = 64 };
+/// Of the interface in the oldest jaxlib that snug supports, whichever header this is built with.
+enum { OldestMajor = 0, OldestMinor = 3 };
 
 typedef struct {
   void *handle;
@@ -34,8 +36,8 @@ static void unload(void *library) {
 }
 
 /// XLA fills in the id when the type is registered.
-int64_t snug_xla_type_id;
-XlaTypeInfo snug_xla_type_info = {{sizeof(XlaTypeInfo), NULL}, unload};
+XLA_FFI_TypeId snug_xla_type_id;
+XLA_FFI_TypeInfo snug_xla_type_info = {.struct_size = XLA_FFI_TypeInfo_STRUCT_SIZE, .deleter = unload};
 
 /// The loader takes two libraries with one path to be the same, and descriptors are reused. So each load spells its
 /// path differently: a serial number in binary, with "./" for a one and "/" for a zero.
@@ -48,12 +50,12 @@ static void spellPath(char *path, int descriptor) {
 }
 
 /// Returns why it failed, or null.
-static const char *load(const XlaString *bytes, Library *library) {
+static const char *load(const XLA_FFI_ByteSpan *bytes, Library *library) {
   int descriptor = memfd_create("snug-module", MFD_CLOEXEC);
   size_t done = 0;
-  for (ssize_t written = 0; written >= 0 && (done += written) < bytes->size;)
-    written = write(descriptor, bytes->data + done, bytes->size - done);
-  const char *failure = done < bytes->size ? strerror(errno) : NULL;
+  for (ssize_t written = 0; written >= 0 && (done += written) < bytes->len;)
+    written = write(descriptor, bytes->ptr + done, bytes->len - done);
+  const char *failure = done < bytes->len ? strerror(errno) : NULL;
   char path[256];
   spellPath(path, descriptor);
   if (!failure && !(library->handle = dlopen(path, RTLD_NOW)))
@@ -66,38 +68,39 @@ static const char *load(const XlaString *bytes, Library *library) {
   return NULL;
 }
 
-static XlaError *fail(const XlaCallFrame *frame, const char *message) {
-  XlaErrorRequest request = {{sizeof request, NULL}, message, XlaInternalError};
-  return frame->api->createError(&request);
+static XLA_FFI_Error *fail(const XLA_FFI_CallFrame *frame, const char *message) {
+  return frame->api->XLA_FFI_Error_Create(&(XLA_FFI_Error_Create_Args){
+      .struct_size = XLA_FFI_Error_Create_Args_STRUCT_SIZE, .message = message, .errc = XLA_FFI_Error_Code_INTERNAL});
 }
 
-static XlaStateRequest stateRequest(const XlaCallFrame *frame, Library *library) {
-  return (XlaStateRequest){
-      {sizeof(XlaStateRequest), NULL}, frame->context, XlaInstantiateStage, &snug_xla_type_id, library};
-}
-
-static XlaError *instantiate(const XlaCallFrame *frame) {
+static XLA_FFI_Error *instantiate(const XLA_FFI_CallFrame *frame) {
   Library *library = malloc(sizeof *library);
-  const char *failure = library ? load(frame->attributes.values[0], library) : "out of memory";
+  const char *failure = library ? load(frame->attrs.attrs[0], library) : "out of memory";
   if (failure) {
     free(library);
     return fail(frame, failure);
   }
-  XlaStateRequest request = stateRequest(frame, library);
-  return frame->api->setState(&request);
+  return frame->api->XLA_FFI_State_Set(&(XLA_FFI_State_Set_Args){.struct_size = XLA_FFI_State_Set_Args_STRUCT_SIZE,
+                                                                 .ctx = frame->ctx,
+                                                                 .stage = XLA_FFI_ExecutionStage_INSTANTIATE,
+                                                                 .type_id = &snug_xla_type_id,
+                                                                 .state = library});
 }
 
-static XlaError *execute(const XlaCallFrame *frame) {
-  XlaStateRequest request = stateRequest(frame, NULL);
-  XlaError *error = frame->api->getState(&request);
+static XLA_FFI_Error *execute(const XLA_FFI_CallFrame *frame) {
+  XLA_FFI_State_Get_Args state = {.struct_size = XLA_FFI_State_Get_Args_STRUCT_SIZE,
+                                  .ctx = frame->ctx,
+                                  .stage = XLA_FFI_ExecutionStage_INSTANTIATE,
+                                  .type_id = &snug_xla_type_id};
+  XLA_FFI_Error *error = frame->api->XLA_FFI_State_Get(&state);
   if (error)
     return error;
-  int64_t arguments = frame->arguments.count, count = arguments + frame->results.count;
+  int64_t arguments = frame->args.size, count = arguments + frame->rets.size;
   void *arrays[count];
   for (int64_t i = 0; i < count; ++i)
-    arrays[i] = (i < arguments ? frame->arguments.buffers[i] : frame->results.buffers[i - arguments])->data;
+    arrays[i] = ((XLA_FFI_Buffer *)(i < arguments ? frame->args.args[i] : frame->rets.rets[i - arguments]))->data;
   char *arena = arrays[count - 1];
-  const Library *library = request.state;
+  const Library *library = state.state;
   // XLA's threads flush subnormal numbers, which a direct call keeps.
   fenv_t environment;
   fegetenv(&environment);
@@ -108,13 +111,13 @@ static XlaError *execute(const XlaCallFrame *frame) {
 }
 
 /// Serves both the instantiate and the execute stage.
-XlaError *snug_xla_handler(XlaCallFrame *frame) {
-  XlaExtension *query = frame->header.extension;
-  if (query && query->type == XlaMetadataQuery) {
-    query->metadata->version = (XlaVersion){{sizeof(XlaVersion), NULL}, XlaVersionMajor, XlaVersionMinor};
-    query->metadata->traits = 0;
-    query->metadata->stateType = snug_xla_type_id;
+XLA_FFI_Error *snug_xla_handler(XLA_FFI_CallFrame *frame) {
+  if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
+    XLA_FFI_Metadata *metadata = ((XLA_FFI_Metadata_Extension *)frame->extension_start)->metadata;
+    metadata->api_version = (XLA_FFI_Api_Version){XLA_FFI_Api_Version_STRUCT_SIZE, NULL, OldestMajor, OldestMinor};
+    metadata->traits = 0;
+    metadata->state_type_id = snug_xla_type_id;
     return NULL;
   }
-  return frame->stage == XlaInstantiateStage ? instantiate(frame) : execute(frame);
+  return frame->stage == XLA_FFI_ExecutionStage_INSTANTIATE ? instantiate(frame) : execute(frame);
 }

@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 from snug._errors import BadInput, DoesNotFit, SnugError, Unsupported
+from snug._wording import Wording
 
 Size = int | str
 _PACKAGE = Path(__file__).resolve().parent
@@ -64,10 +65,11 @@ def find_xla_bridge() -> Path:
     return _find("lib/snug/libsnug_xla.so", os.environ.get("SNUG"))
 
 
-def run(command: str, text: str, *flags: str, shown_as: str = "<stdin>") -> bytes:
-    """Gives `text` to `snug COMMAND` and returns what it prints. Errors call the input `shown_as`."""
-    done = subprocess.run([find_command(), command, "-", *flags], input=text.encode(), capture_output=True)
+def run(command: str, text: str, *flags: str, wording: Wording | None = None) -> bytes:
+    """Gives `text` to `snug COMMAND` and returns what it prints."""
+    words = [find_command(), command, "-", "--error-format", "json", *flags]
+    done = subprocess.run(words, input=text.encode(), capture_output=True)
     if done.returncode != 0:
-        message = done.stderr.decode(errors="replace").strip().replace("<stdin>", shown_as)
+        message = (wording or Wording()).diagnostic(done.stderr.decode(errors="replace"))
         raise _ERROR_BY_EXIT_CODE.get(done.returncode, SnugError)(message or f"snug ended with {done.returncode}")
     return done.stdout

@@ -43,7 +43,8 @@ class Executable:
         lowered, constants = program.lower()
         self.constants = list(map(freeze, constants))
         text = lowered.as_text(debug_info=True)
-        self.code = _command.run("compile", text, "-o", "-", *program.options.flags(), shown_as=program.name)
+        flags = "-o", "-", *program.options.flags()
+        self.code = _command.run("compile", text, *flags, wording=program.wording(constants))
         self.library = Library(self.code, program.name)
         self.aliases = {alias["argument"]: alias["output"] for alias in self.library.description["aliases"]}
         self.in_avals = [*map(jax.typeof, self.constants), *program.jaxpr.in_avals]

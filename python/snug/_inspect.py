@@ -34,10 +34,11 @@ class Report:
     total_bytes: int
 
     def __init__(self, program: Program, target: str = "cpu") -> None:
-        self._lowered, _ = program.lower()
-        flags = "--json", "--target", target, *program.options.flags()
-        self._json = _command.run("report", self._lowered.as_text(debug_info=True), *flags, shown_as=program.name)
-        self.data: dict[str, Any] = json.loads(self._json)
+        self._lowered, constants = program.lower()
+        flags, wording = ("--json", "--target", target, *program.options.flags()), program.wording(constants)
+        text = self._lowered.as_text(debug_info=True)
+        self.data: dict[str, Any] = json.loads(_command.run("report", text, *flags, wording=wording))
+        self.data["advice"] = list(map(wording.advice, self.data["advice"]))
         vars(self).update(self.data)
 
     @functools.cached_property
@@ -50,7 +51,7 @@ class Report:
         Path(path).write_text(self._render(_FORMAT_BY_SUFFIX.get(Path(path).suffix, "text")), encoding="utf-8")
 
     def _render(self, form: str) -> str:
-        return _command.run("report", self._json.decode(), "--format", form).decode()
+        return _command.run("report", json.dumps(self.data), "--format", form).decode()
 
     def _comparison(self) -> str:
         ours, theirs = map(_format_size, (self.temp_bytes, self.xla_temp_bytes))

@@ -48,6 +48,10 @@ class _Call:
             [args[at] if isinstance(at, int) else kwargs[at] for at in selection.among(args, kwargs)]
         )
 
+    def passed_by(self) -> list[int | str]:
+        args, kwargs = self.dynamic
+        return [at for at, value in (*enumerate(args), *sorted(kwargs.items())) for _ in jax.tree.leaves(value)]
+
     def key(self) -> tuple[Any, ...]:
         static = tuple((at, type(value), value) for at, value in self.static.items())
         try:
@@ -144,7 +148,8 @@ class Jitted:
             avals = *map(jax.typeof, captured), *given.avals
             jaxpr = jax.make_jaxpr(with_leading_arguments(jaxpr, captured))(*map(placeholder, avals))
         donated = tuple(len(captured) + leaf for leaf in given.leaves_in(self.donated))
-        return Traced(Program(name, jaxpr, jax.tree.structure(shapes), self.options, donated), captured)
+        passed_by = *[None] * len(captured), *given.passed_by()
+        return Traced(Program(name, jaxpr, jax.tree.structure(shapes), self.options, donated, passed_by), captured)
 
 
 @overload

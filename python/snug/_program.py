@@ -14,6 +14,7 @@ from jax.interpreters import mlir
 from snug._cache import Memo
 from snug._command import Options
 from snug._constants import lift_constants
+from snug._wording import Wording
 
 # What a jaxpr takes in memory, with the tracebacks of its equations.
 _BYTES_PER_EQUATION = 2048
@@ -44,6 +45,8 @@ class Program:
     out_tree: Any
     options: Options
     donated: tuple[int, ...] = ()
+    # The position or keyword by which each argument was passed, where a user passed it.
+    passed_by: tuple[int | str | None, ...] = ()
     # Its compiled code, and the programs derived from it.
     memo: Memo = dataclasses.field(default_factory=Memo)
 
@@ -62,6 +65,9 @@ class Program:
     @property
     def nbytes(self) -> int:
         return _BYTES_PER_EQUATION * (len(self.jaxpr.eqns) + 1)
+
+    def wording(self, constants: Sequence[Any]) -> Wording:
+        return Wording(self.name, (None,) * len(constants) + self.passed_by)
 
     def derive(self, key: tuple[Any, ...], function: Callable[..., Any], avals: Sequence[Any]) -> "Program":
         """The program of `function`, under the same budget. `key` starts with the transformation's name."""

@@ -33,7 +33,7 @@ SAVED = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "mark": lambda text: text.encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf16_without_mark": lambda text: text.encode("utf-16-be"),
+    "utf16_big_endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "latin1": lambda text: text.encode("latin-1"),
     "gzip": lambda text: gzip.compress(text.encode("utf-16")),
     "markdown": lambda text: f"It's this module (see below):\n```mlir\n{text}```\nThat's all.\n".encode(),

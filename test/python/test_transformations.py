@@ -1,13 +1,11 @@
 """`snug.jit` inside JAX's own transformations."""
 
-import subprocess
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import pytest
 from jax_helpers import assert_close, density, normal, two_sorts
-from sample_modules import ROOT
 
 import snug
 
@@ -91,22 +89,3 @@ def test_an_outer_program_keeps_its_code() -> None:
     outer(1.0)
     snug.clear_cache()
     assert outer(2.0) == 6
-
-
-SAME_OFFSETS = """
-XlaVersion.minor XLA_FFI_Api_Version.minor_version     XlaMetadata.stateType XLA_FFI_Metadata.state_type_id
-XlaExtension.metadata XLA_FFI_Metadata_Extension.metadata     XlaTypeInfo.destroy XLA_FFI_TypeInfo.deleter
-XlaErrorRequest.code XLA_FFI_Error_Create_Args.errc     XlaStateRequest.state XLA_FFI_State_Set_Args.state
-XlaStateRequest.state XLA_FFI_State_Get_Args.state     XlaApi.createError XLA_FFI_Api.XLA_FFI_Error_Create
-XlaApi.setState XLA_FFI_Api.XLA_FFI_State_Set     XlaApi.getState XLA_FFI_Api.XLA_FFI_State_Get
-XlaBuffer.data XLA_FFI_Buffer.data     XlaCallFrame.results.buffers XLA_FFI_CallFrame.rets.rets
-XlaCallFrame.attributes.values XLA_FFI_CallFrame.attrs.attrs
-""".split()
-
-
-def test_the_bridge_matches_the_installed_xla() -> None:
-    offsets = [f"offsetof({field.replace('.', ', ', 1)})" for field in SAME_OFFSETS]
-    checks = [f'_Static_assert({a} == {b}, "");' for a, b in zip(offsets[::2], offsets[1::2], strict=True)]
-    source = "\n".join(['#include "XlaAbi.h"', '#include "xla/ffi/api/c_api.h"', *checks])
-    includes = f"-I{ROOT}/lib/XlaBridge", f"-I{jax.ffi.include_dir()}"
-    subprocess.run(["cc", "-fsyntax-only", *includes, "-x", "c", "-"], input=source, text=True, check=True)

@@ -6,9 +6,11 @@
 #include "Moves/Rematerialize.h"
 #include "Moves/Reorder.h"
 #include "Tiling/TileLoops.h"
+#include "snug/Compiler/Compilation.h"
 #include "snug/Support/Error.h"
 
 #include <fmt/format.h>
+#include <llvm/ADT/StringSet.h>
 
 namespace snug::opt {
 namespace {
@@ -129,7 +131,16 @@ void showLiveness(In c) {
 void showPlan(In c) {
   const Settings &settings = c.settings;
   Budget budget{settings.size("memory-limit"), settings.size("temp-limit"), settings.size("max-buffer")};
-  PlanResult result = planModule(c.module, {settings.target(), c.strictMath}, budget);
+  PlanOptions options{settings.target(), c.strictMath};
+  std::vector<std::string> rejections;
+  llvm::StringSet<> seen;
+  if (settings.has("rejected"))
+    options.onRejection = [&](const Move &move, const std::string &reason) {
+      if (std::string line = fmt::format("rejected: {}\n  since {}\n", move.description, reason);
+          seen.insert(line).second)
+        rejections.push_back(std::move(line));
+    };
+  PlanResult result = planModule(c.module, options, budget);
   const Plan &plan = result.plan;
   if (c.comparesValues)
     compareValues(c.graph, plan.graph, "the planner");
@@ -137,10 +148,10 @@ void showPlan(In c) {
   fmt::print("plan @{}{}\n", c.module.name, fits ? "" : " does not fit");
   for (const Move &move : plan.moves)
     fmt::print("move: {}\n", move.description);
-  fmt::print("{}{}\n", settings.has("graph") ? printGraph(plan.graph) : "",
+  fmt::print("{}{}{}\n", fmt::join(rejections, ""), settings.has("graph") ? printGraph(plan.graph) : "",
              printProgram(plan.program, settings.has("kernels")));
   if (!fits)
-    throw Error(ExitCode::DoesNotFit, "error: that is the smallest plan, and it is over the budget");
+    throw Error(ExitCode::DoesNotFit, "", "that is the smallest plan, and it is over the budget");
 }
 
 auto printing(void (*show)(In)) {
@@ -181,7 +192,7 @@ std::vector<Step> printers() {
        printing(showTileGroup)},
       {"--snug-print-liveness", "target threads", "The kernels, and the temporaries that the planner expects", Explicit,
        printing(showLiveness)},
-      {"--snug-print-plan", "memory-limit temp-limit max-buffer target threads graph kernels",
+      {"--snug-print-plan", "memory-limit temp-limit max-buffer target threads rejected graph kernels",
        "The moves, buffers and steps of the plan; exit 3 if none fits", Imported, printing(showPlan)},
   };
 }

@@ -2,6 +2,7 @@
 
 #include "Steps.h"
 
+#include "snug/Codegen/Backend.h"
 #include "snug/Support/Error.h"
 #include "snug/Support/Size.h"
 
@@ -20,7 +21,7 @@ Settings::Settings(std::string flag, llvm::StringRef text, llvm::StringRef allow
 }
 
 void Settings::fail(const std::string &why) const {
-  throw Error(ExitCode::BadInput, fmt::format("error: {}: {}\nnote: try --help", flag, why));
+  throw Error(ExitCode::BadInput, "", fmt::format("{}: {}\nnote: try --help", flag, why));
 }
 
 int64_t Settings::integer(const char *key, int64_t most, std::optional<int64_t> usual) const {
@@ -38,14 +39,11 @@ std::optional<int64_t> Settings::size(const char *key) const {
 }
 
 Target Settings::target() const {
-  constexpr int kMostThreads = 1024;
-  Target target;
-  target.threads = std::max(1, int(integer("threads", kMostThreads, target.threads)));
-  std::optional<int> sm = parseSm(has("target") ? values.at("target") : "cpu");
-  if (!sm)
+  std::optional<Target> target = findTarget(has("target") ? values.at("target") : "cpu");
+  if (!target)
     fail("target must be cpu or sm_XX");
-  target.sm = *sm;
-  return target;
+  target->threads = std::max(1, int(integer("threads", Target::kMostThreads, target->threads)));
+  return *target;
 }
 
 } // namespace snug::opt

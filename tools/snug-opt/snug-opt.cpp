@@ -26,7 +26,7 @@ void compareValues(const Graph &before, const Graph &after, std::string_view ste
     if (result.shape().bytes() == wanted.shape().bytes() && isComplex(wanted.shape().type))
       result = result.viewedAs(wanted.shape());
   if (std::string difference = mismatch(actual, expected); !difference.empty())
-    throw Error(ExitCode::ComparisonFailed, fmt::format("error: {} changed the results: {}", step, difference));
+    throw Error(ExitCode::ComparisonFailed, "", fmt::format("{} changed the results: {}", step, difference));
 }
 
 namespace {
@@ -79,7 +79,7 @@ void runSteps(Module module, const Options &options) {
 ExitCode runOnEachPart(const Options &options) {
   auto file = llvm::MemoryBuffer::getFileOrSTDIN(options.input);
   if (!file)
-    throw Error(ExitCode::BadInput, fmt::format("{}: error: {}", options.input, file.getError().message()));
+    throw Error(ExitCode::BadInput, options.input, file.getError().message());
   SmallVector<llvm::StringRef> parts;
   (*file)->getBuffer().split(parts, "// -----\n", options.split ? -1 : 0);
   auto *parse = options.isGraph ? parseGraph : importText;

@@ -10,3 +10,6 @@ if(SNUG_STATIC_LLVM)
   # Relocating LLVM's tables would be half of the start-up time.
   target_link_options(snug PRIVATE -no-pie LINKER:--gc-sections)
 endif()
+if(TARGET snug_xla)
+  add_dependencies(snug snug_xla)
+endif()

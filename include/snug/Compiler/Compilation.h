@@ -1,13 +1,8 @@
 //===- Compilation.h - One module on its way through the compiler ---------===//
 //
-//   importText, importFile     text -> Module                 checked as Form::Imported
-//   planModule                 Module -> Plan
-//     prepareForPlanning         the rewrites                 checked as Form::Prepared
-//     makeExplicit, the search   tiles, rematerialization     checked as Form::Explicit
-//     scheduleGraph, bufferize   kernels, buffers, the arena  checked by findMemoryFault
-//   generateCpu, generateGpu   Program -> artifact
-//
-// Nothing here reads flags or prints. A failure is an `Error`.
+// Bytes and options in; a plan, a report or an artifact out. Compilation.cpp is the
+// whole pipeline. Nothing here reads flags or prints: a failure is an `Error`,
+// whose diagnostic each front end words for its own user.
 //
 //===----------------------------------------------------------------------===//
 
@@ -33,17 +28,23 @@ struct CompileOptions {
   std::function<void(const std::string &)> warn;
 };
 
-std::vector<ReportKernel> listGpuKernels(const Module &module, const Program &program, bool tf32, bool withRegisters);
+/// The rewrites, and then the search. Not fitting is a verdict here, and no error.
+PlanResult planModule(const Module &imported, const PlanOptions &options, const Budget &budget);
+std::vector<Plan> sweepModule(const Module &imported, const PlanOptions &options);
 
 /// Does each stage only when it is first needed, so a hit in the cache skips planning as well as code generation.
 class Compilation {
 public:
   Compilation(Module module, CompileOptions options) : module(std::move(module)), options(std::move(options)) {}
+  /// From the bytes of a module's text.
+  Compilation(std::string_view bytes, CompileOptions options);
 
   /// Throws DoesNotFit if no plan meets the budget.
   const PlanResult &plan();
   /// `withRegisters` assembles GPU code, to learn what each kernel takes.
   Report report(bool withRegisters = false);
+  /// The same, with every plan in `Report::sweep`.
+  Report sweep();
 
   struct Code {
     std::string description, bytes;

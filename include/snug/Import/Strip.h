@@ -18,5 +18,6 @@ enum class KeepMetadata { None, Source };
 
 /// Reads a file, or standard input for "-". Throws `Error` if it cannot be read or holds no module.
 void stripFile(const std::string &path, llvm::raw_ostream &out, KeepMetadata keep);
+std::string stripText(std::string_view text, KeepMetadata keep);
 
 } // namespace snug

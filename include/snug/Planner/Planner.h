@@ -5,6 +5,8 @@
 #include "snug/Program/Program.h"
 #include "snug/Transforms/Pipeline.h"
 
+#include <functional>
+
 namespace snug {
 
 struct Budget {
@@ -15,20 +17,22 @@ struct Budget {
   bool admits(const Footprint &footprint) const;
 };
 
-struct PlanOptions {
-  Target target;
-  /// Forbids rewrites that can differ on infinities and NaNs.
-  bool strictMath = false;
-
-  TransformOptions forTransforms() const {
-    return {strictMath, !target.processor().hasHostThreads, target.processor().wideCost};
-  }
-};
-
 /// One decision, for the report.
 struct Move {
   SourceId source = 0;
   std::string description;
+};
+
+struct PlanOptions {
+  Target target;
+  /// Forbids rewrites that can differ on infinities and NaNs.
+  bool strictMath = false;
+  /// Hears of each move that the search weighed and did not make, and why.
+  std::function<void(const Move &, const std::string &reason)> onRejection;
+
+  TransformOptions forTransforms() const {
+    return {strictMath, !target.processor->hasHostThreads, target.processor->wideCost};
+  }
 };
 
 struct Plan {
@@ -52,10 +56,10 @@ struct PlanResult {
   double fastestSeconds = 0, fastestFlops = 0;
 };
 
-/// Takes a module as imported. A larger budget never fails where a smaller one succeeds.
-PlanResult planModule(const Module &module, const PlanOptions &options, const Budget &budget);
+/// Takes a module in `Form::Prepared`. A larger budget never fails where a smaller one succeeds.
+PlanResult choosePlan(const Module &prepared, const PlanOptions &options, const Budget &budget);
 
 /// The plans that some budget selects, from the fastest to the smallest.
-std::vector<Plan> sweepModule(const Module &module, const PlanOptions &options);
+std::vector<Plan> listPlans(const Module &prepared, const PlanOptions &options);
 
 } // namespace snug

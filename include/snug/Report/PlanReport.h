@@ -13,8 +13,7 @@ Report makeReport(const Module &module, const PlanResult &result);
 /// the peak, and ends with a budget that works as typed.
 void requireFit(const Module &module, const PlanResult &result, const Budget &budget, const std::string &inputName);
 
-/// The report of the plan that `budget` selects, with every plan in `Report::sweep`. Throws as `requireFit` does.
-Report makeSweepReport(const Module &module, const PlanOptions &options, const Budget &budget,
-                       const std::string &inputName);
+/// The report of `chosen`, with `plans` in `Report::sweep`.
+Report makeSweepReport(const Module &module, const PlanResult &chosen, ArrayRef<Plan> plans);
 
 } // namespace snug

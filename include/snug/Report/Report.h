@@ -7,6 +7,8 @@
 
 #pragma once
 
+#include <llvm/Support/JSON.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -106,8 +108,9 @@ bool standardOutputTakesColour();
 
 std::string writeReport(const Report &report, ReportFormat format, bool colour = false);
 
-/// The JSON form, with further members at its top level, each given as a name and its value's JSON text.
-std::string writeReportJson(const Report &report, const std::vector<std::pair<std::string, std::string>> &extra = {});
+/// The JSON form, with further members at its top level.
+std::string writeReportJson(const Report &report,
+                            llvm::ArrayRef<std::pair<const char *, llvm::json::Value>> extra = {});
 
 /// Reads the JSON form. Throws BadInput, naming `fileName`.
 Report parseReportJson(std::string_view text, const std::string &fileName);

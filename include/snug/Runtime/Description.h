@@ -16,7 +16,10 @@ namespace snug {
 struct Description {
   /// The prefix of the library's symbols.
   std::string name;
-  Target target;
+  std::string target;
+  /// Of a library for CUDA; otherwise 0.
+  int sm = 0;
+  int threads = 1;
   /// The processor that the code needs.
   std::string cpu;
   Signature signature;

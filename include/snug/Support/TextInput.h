@@ -1,4 +1,4 @@
-//===- Input.h - A file as a stream of UTF-8 ------------------------------===//
+//===- TextInput.h - A file as a stream of UTF-8 --------------------------===//
 
 #pragma once
 
@@ -8,17 +8,18 @@
 
 struct gzFile_s;
 
-namespace snug::import {
+namespace snug {
 
-/// Undoes gzip, UTF-16, a byte-order mark and bare carriage returns, holding only a small window of the file.
-class Input {
+/// Undoes gzip, a byte-order mark and the UTF-16 that one may announce, and ends each line with a newline. It holds
+/// only a small window of a UTF-8 file.
+class TextInput {
 public:
   /// "-" is standard input. Throws `Error` if the file cannot be read.
-  explicit Input(const std::string &path);
+  explicit TextInput(const std::string &path);
   /// `text` must outlive this.
-  Input(std::string_view text, std::string name);
-  Input(const Input &) = delete;
-  ~Input();
+  TextInput(std::string_view text, std::string name);
+  TextInput(const TextInput &) = delete;
+  ~TextInput();
 
   const std::string &name() const { return fileName; }
 
@@ -31,25 +32,24 @@ public:
   /// The next byte, or -1 at the end.
   int peek() { return window().empty() ? -1 : uint8_t(buffer[position]); }
   void advance(size_t count = 1) { position += count; }
+  /// All that is left, within the limit of 2 GiB.
+  std::string readAll();
 
   [[noreturn]] void fail(const std::string &message, const std::string &advice = "") const;
 
 private:
-  enum class Encoding : uint8_t { Unknown, Utf8, Utf16Little, Utf16Big };
-
   void refill(size_t wanted);
   /// Returns false at the end of the file.
   bool readChunk(std::string &into);
-  void detectEncoding();
-  void decodeUtf16();
+  void begin();
+  void unifyLineEnds(size_t from);
 
   std::string fileName;
   gzFile_s *file = nullptr;
   std::string_view memory;
-  Encoding encoding = Encoding::Unknown;
-  bool endsLinesInReturns = false;
-  std::string buffer, undecoded;
+  bool hasBegun = false, followsReturn = false;
+  std::string buffer;
   size_t position = 0;
 };
 
-} // namespace snug::import
+} // namespace snug

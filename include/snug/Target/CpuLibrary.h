@@ -31,4 +31,6 @@ cpu::FftPlan planFft(const Kernel &kernel);
 cpu::TriangularPlan planTriangular(const Kernel &kernel);
 cpu::LapackPlan planLapack(const Kernel &kernel);
 
+int64_t cpuLibraryWorkspace(const Kernel &kernel);
+
 } // namespace snug

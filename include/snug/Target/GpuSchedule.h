@@ -23,6 +23,21 @@ constexpr int64_t kGpuVectorBytes = 16;
 /// Smaller buffers may be only element-aligned.
 constexpr int64_t kAlignedBufferBytes = 64;
 
+/// What a generation of GPUs has.
+struct GpuModel {
+  int sm;
+  /// The oldest version of PTX that knows it, so that old drivers take the code.
+  int ptx;
+  int multiprocessors;
+  /// Tensor cores take bf16 and tf32, and f16 sixteen terms at a time.
+  bool hasAmpereMma = false;
+  /// 0 where tensor cores have no more F64 than the rest of the chip.
+  int f64MmaRows = 0;
+  bool hasVectorAtomics = false;
+};
+/// The newest that snug knows whose code the target can run.
+const GpuModel &gpuModelOf(const Target &target);
+
 /// Axes of a kernel that are numbered together, the last one fastest.
 using AxisList = SmallVector<int, 4>;
 
@@ -188,6 +203,8 @@ std::string describe(const GpuPass &pass);
 bool isAlignedRun(ArrayRef<Expr> exprs, ExprId index, int axis, int lanes);
 
 /// Whether one instruction can add a run of F32 elements to memory.
-constexpr bool hasVectorAtomics(const Target &target) { return target.sm >= 90; }
+inline bool hasVectorAtomics(const Target &target) { return gpuModelOf(target).hasVectorAtomics; }
+
+int64_t gpuWorkspace(const Kernel &kernel, const Target &target);
 
 } // namespace snug

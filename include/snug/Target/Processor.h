@@ -1,4 +1,4 @@
-//===- Processor.h - What the planner knows of a kind of processor --------===//
+//===- Processor.h - Describes a kind of processor ------------------------===//
 //
 // Prices are seconds on one thread. Only their ratios matter, and they are fixed,
 // so that a plan is the same wherever it is made.
@@ -9,9 +9,27 @@
 
 #include <llvm/ADT/ArrayRef.h>
 
+#include <string_view>
+
 namespace snug {
 
+struct Kernel;
+struct Target;
+
 struct Processor {
+  /// As `--target` spells it. With `hasVersions` a number follows, as in sm_90.
+  std::string_view name;
+  bool hasVersions = false;
+
+  /// Its arrays are in a device's memory, and a call only queues work on a stream.
+  bool isDevice = false;
+  /// Of each buffer in the arena that is large enough to be read in vectors.
+  int64_t vectorAlignment = 1;
+  /// What a call holds that no plan counts, for reports.
+  std::string_view notCounted;
+  /// The working memory that one launch needs, for all its threads and on any instruction set.
+  int64_t (*workspaceOf)(const Kernel &, const Target &);
+
   /// What moving a byte costs in an array of up to this size.
   struct MemoryLevel {
     int64_t bytes;
@@ -45,5 +63,7 @@ struct Processor {
   /// In expressions. LLVM's time grows faster than a function's length, and long kernels spill.
   int largestKernel;
 };
+
+extern const Processor kCpu, kCudaGpu;
 
 } // namespace snug

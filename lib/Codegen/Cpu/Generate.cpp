@@ -168,7 +168,7 @@ std::vector<std::string> compileUnits(const Program &program, const CodegenOptio
 
 std::string generateCpu(const Program &program, const CodegenOptions &options) {
   if (options.artifact == Artifact::Ptx || options.artifact == Artifact::Cubin)
-    throw Error(ExitCode::BadInput, "error: PTX and cubin are GPU code\nnote: name a GPU, as in --target sm_90");
+    throw Error(ExitCode::BadInput, "", "PTX and cubin are GPU code\nnote: name a GPU, as in --target sm_90");
   const Isa isa = Isa::named(options.cpu);
   std::vector<std::string> compiled = compileUnits(program, options, isa);
   if (options.artifact == Artifact::Assembly || options.artifact == Artifact::LlvmIr)

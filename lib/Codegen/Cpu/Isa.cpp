@@ -28,9 +28,10 @@ Isa x86Isa(const std::string &cpu, llvm::function_ref<bool(llvm::StringRef)> has
     return {Isa::Family::Avx512, triple, cpu, ""};
   if (has("avx2") && has("fma"))
     return {Isa::Family::Avx2, triple, cpu, ""};
-  throw Error(ExitCode::Unsupported, "error: the processor '" + cpu +
-                                         "' lacks AVX2 or FMA, which snug's code needs\n"
-                                         "note: --cpu x86-64-v3 compiles for the oldest processors that have them");
+  throw Error(ExitCode::Unsupported, "",
+              "the processor '" + cpu +
+                  "' lacks AVX2 or FMA, which snug's code needs\n"
+                  "note: --cpu x86-64-v3 compiles for the oldest processors that have them");
 }
 
 } // namespace
@@ -50,9 +51,10 @@ Isa Isa::named(const std::string &cpu) {
   }
   if (llvm::AArch64::parseCpu(cpu))
     return armIsa(cpu);
-  throw Error(ExitCode::BadInput, "error: unknown processor '" + cpu +
-                                      "'\nnote: --cpu takes native or one of LLVM's names, such as x86-64-v3 (AVX2), "
-                                      "x86-64-v4 (AVX-512), znver4 or neoverse-n1 (NEON)");
+  throw Error(ExitCode::BadInput, "",
+              "unknown processor '" + cpu +
+                  "'\nnote: --cpu takes native or one of LLVM's names, such as x86-64-v3 (AVX2), "
+                  "x86-64-v4 (AVX-512), znver4 or neoverse-n1 (NEON)");
 }
 
 } // namespace snug

@@ -132,8 +132,8 @@ Ir KernelBuilder::stackBytes(int64_t bytes) {
 Ir KernelBuilder::stackPerArray(int64_t bytes) {
   frame.perArrayBytes += roundUp(bytes, kStackAlignment);
   if (frame.perArrayBytes > kMaxPerArrayBytes)
-    throw Error(ExitCode::Unsupported,
-                "snug: error: a sort, reduction, scan or scatter takes too many arrays at once for a thread's stack\n"
+    throw Error(ExitCode::Unsupported, "snug",
+                "a sort, reduction, scan or scatter takes too many arrays at once for a thread's stack\n"
                 "note: stack arrays of one shape into a single array, or split the operation");
   return reserve(bytes);
 }

@@ -299,11 +299,12 @@ void requireRunnable(const Program &program, const LaunchPlan &plan) {
         problems.insert(
             fmt::format("a {} of {} arrays is too large for a launch", kindOf(kernel), kernel.slots.size()));
   }
-  std::string message;
+  Diagnostic diagnostic;
   for (const std::string &problem : problems)
-    message += fmt::format("snug: error: {} on a GPU\n", problem);
-  if (!message.empty())
-    throw Error(ExitCode::Unsupported, message + "note: compile with --target cpu");
+    diagnostic.push_back({"snug", problem + " on a GPU"});
+  diagnostic.push_back(note("compile with " + Option{"target", "cpu"}));
+  if (!problems.empty())
+    throw Error(ExitCode::Unsupported, std::move(diagnostic));
 }
 
 } // namespace snug

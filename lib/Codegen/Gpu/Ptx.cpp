@@ -8,6 +8,7 @@
 #include "Stages.h"
 
 #include "snug/Support/Error.h"
+#include "snug/Target/GpuSchedule.h"
 
 #include <fmt/format.h>
 #include <llvm/Bitcode/BitcodeReader.h>
@@ -15,7 +16,6 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Linker/Linker.h>
-#include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -32,11 +32,6 @@ constexpr const char *kPipeline = "nvvm-reflect,function(simplifycfg),always-inl
                                   "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
                                   "loop-mssa(loop-rotate,licm),early-cse,infer-alignment,simplifycfg,adce)";
 
-/// The oldest that knows the target, so that old drivers take it. 8.1 brought long parameter lists and vector atomics.
-int ptxVersionFor(int sm) {
-  return sm == 110 || sm == 88 ? 90 : sm == 103 || sm == 121 ? 88 : sm == 120 ? 87 : sm >= 100 ? 86 : 81;
-}
-
 std::unique_ptr<llvm::TargetMachine> makeMachine(const Target &target) {
   static std::once_flag initialised;
   std::call_once(initialised, [] {
@@ -46,19 +41,18 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(const Target &target) {
     LLVMInitializeNVPTXAsmPrinter();
   });
   llvm::Triple triple("nvptx64-nvidia-cuda");
-  std::string problem, processor = targetName(target);
+  std::string problem, processor = target.name();
   const llvm::Target *nvptx = llvm::TargetRegistry::lookupTarget(triple, problem);
   SNUG_CHECK(nvptx, problem);
-  constexpr int kOldestSm = 75;
-  std::unique_ptr<llvm::MCSubtargetInfo> known(nvptx->createMCSubtargetInfo(triple, "", ""));
-  if (target.sm < kOldestSm || !known->isCPUStringValid(processor))
-    throw Error(ExitCode::BadInput, fmt::format("snug: error: unknown GPU {}\n"
-                                                "note: try sm_75, sm_80, sm_86, sm_89, sm_90, sm_100 or sm_120",
-                                                processor));
+  if (gpuModelOf(target).sm != target.version)
+    throw Error(ExitCode::BadInput, "snug",
+                fmt::format("unknown GPU {}\n"
+                            "note: try sm_75, sm_80, sm_86, sm_89, sm_90, sm_100 or sm_120",
+                            processor));
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(nvptx->createTargetMachine(
-      triple, processor, fmt::format("+ptx{}", ptxVersionFor(target.sm)), options, std::nullopt));
+      triple, processor, fmt::format("+ptx{}", gpuModelOf(target).ptx), options, std::nullopt));
 }
 
 void linkLibdevice(llvm::Module &module) {
@@ -67,7 +61,7 @@ void linkLibdevice(llvm::Module &module) {
     return;
   std::string path = findLibdevice();
   auto fail = [&](const std::string &why) {
-    return Error(ExitCode::Unsupported, fmt::format("{}: error: {}\nnote: install the CUDA toolkit again", path, why));
+    return Error(ExitCode::Unsupported, path, fmt::format("{}\nnote: install the CUDA toolkit again", why));
   };
   auto file = llvm::MemoryBuffer::getFile(path);
   if (!file)

@@ -159,10 +159,10 @@ private:
   }
 
   void multiply(ArrayRef<Ir> a, ArrayRef<Ir> b, llvm::MutableArrayRef<Ir> c) {
-    if (pass.unit == ProductUnit::MmaF64 && p.target.sm < 90) {
+    if (pass.unit == ProductUnit::MmaF64 && gpuModelOf(p.target).f64MmaRows == 8) {
       for (int piece = 0; piece < 4; ++piece)
         mma("m8n8k4", a[piece], b[piece / 2], c.slice(piece % 2 * 2, 2));
-    } else if (pass.unit == ProductUnit::MmaF64 || p.target.sm < 80) {
+    } else if (pass.unit == ProductUnit::MmaF64 || !gpuModelOf(p.target).hasAmpereMma) {
       std::string_view shape = isHalfUnit ? "m16n8k8" : "m16n8k4";
       mma(shape, a.take_front(2), b[0], c);
       mma(shape, a.take_back(2), b[1], c);

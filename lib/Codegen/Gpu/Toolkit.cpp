@@ -41,9 +41,10 @@ std::optional<std::string> findInToolkit(const Path &file) {
 } // namespace
 
 void failForLackOf(std::string_view toolkitFile) {
-  throw Error(ExitCode::Unsupported, fmt::format("snug: error: cannot find the CUDA toolkit's {}\n"
-                                                 "note: install the toolkit, or set CUDA_HOME to its folder",
-                                                 toolkitFile));
+  throw Error(ExitCode::Unsupported, "snug",
+              fmt::format("cannot find the CUDA toolkit's {}\n"
+                          "note: install the toolkit, or set CUDA_HOME to its folder",
+                          toolkitFile));
 }
 
 std::string findLibdevice() {
@@ -58,14 +59,14 @@ std::optional<Assembled> assemble(const std::string &ptx, const Target &target) 
   if (!ptxas)
     return std::nullopt;
   ScratchFile source("ptx", ptx), cubin("cubin"), log("txt");
-  std::string processor = targetName(target), problem;
+  std::string processor = target.name(), problem;
   int status = llvm::sys::ExecuteAndWait(*ptxas, {*ptxas, "-v", "-arch", processor, source.path(), "-o", cubin.path()},
                                          std::nullopt, {llvm::StringRef(), log.path(), log.path()}, 0, 0, &problem);
   if (status != 0)
-    throw Error(ExitCode::Unsupported,
-                fmt::format("{}: error: cannot assemble the code for {}\n{}{}\n"
+    throw Error(ExitCode::Unsupported, *ptxas,
+                fmt::format("cannot assemble the code for {}\n{}{}\n"
                             "note: a newer CUDA toolkit may be needed",
-                            *ptxas, processor, problem, llvm::StringRef(log.read()).trim().str()));
+                            processor, problem, llvm::StringRef(log.read()).trim().str()));
   return Assembled{cubin.read(), log.read()};
 }
 

@@ -3,9 +3,9 @@
 #include "Commands.h"
 #include "snug/Support/Strings.h"
 
+#include "Input.h"
 #include "snug/Report/Buffers.h"
 #include "snug/Report/Diff.h"
-#include "Input.h"
 
 #include <fmt/format.h>
 #include <llvm/Support/FileSystem.h>
@@ -48,10 +48,9 @@ CommandOutput runReport(const std::string &input, bool sweep, const ReportOption
   if (!largest.files.assignment.empty())
     compareWithSnug(largest, sweep, options);
   if (sweep && largest.report.sweep.empty())
-    throw Error(ExitCode::BadInput,
-                fmt::format("{}: error: --sweep plans a module, and there is none here\nnote: give the module, or the "
-                            "dump folder that holds it",
-                            input));
+    throw Error(ExitCode::BadInput, input,
+                fmt::format("--sweep plans a module, and there is none here\nnote: give the module, or the "
+                            "dump folder that holds it"));
   if (subjects.size() > 1)
     for (const auto &[files, report] : subjects)
       largest.report.modules.push_back({files.label, report.tempBytes, report.totalBytes(), std::nullopt});
@@ -63,9 +62,9 @@ std::string findModule(const std::string &input, const ReportOptions &options) {
     return input;
   DumpedModule files = loadInput(input, false, options).front().files;
   if (files.module().empty())
-    throw Error(ExitCode::BadInput,
-                fmt::format("{}: error: the folder has the buffer assignment of {}, but not the module itself", input,
-                            printable(files.label)));
+    throw Error(
+        ExitCode::BadInput, input,
+        fmt::format("the folder has the buffer assignment of {}, but not the module itself", printable(files.label)));
   return files.module();
 }
 
@@ -75,7 +74,7 @@ CommandOutput runDiff(const std::string &oldInput, const std::string &newInput, 
   if (!maxGrowth.empty())
     limit = GrowthLimit::parse(maxGrowth);
   if (oldInput == "-" && newInput == "-")
-    throw Error(ExitCode::BadInput, "error: only one side of a diff can come from standard input");
+    throw Error(ExitCode::BadInput, "", "only one side of a diff can come from standard input");
   // Standard input goes first, since reading a pipe replaces it.
   std::vector<Subject> olds, news;
   if (newInput == "-")

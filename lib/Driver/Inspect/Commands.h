@@ -7,21 +7,16 @@
 
 #pragma once
 
-#include "snug/Planner/Planner.h"
+#include "snug/Compiler/Compilation.h"
 #include "snug/Report/Report.h"
 #include "snug/Support/Error.h"
-
-#include <functional>
 
 namespace snug {
 
 struct ReportOptions {
-  /// Imports the module at a path, or "-", and applies `--donate`.
-  std::function<Module(const std::string &path)> loadModule;
-  /// If set, gives the kernels of a plan for a GPU as its back end launches them.
-  std::function<std::vector<ReportKernel>(const Module &, const Program &)> listGpuKernels;
-  PlanOptions plan;
-  Budget budget;
+  CompileOptions compile;
+  /// `--donate`
+  std::string donated;
   /// `--module`: picks among a dump folder's modules by number, name or part of a name.
   std::string module;
   ReportFormat format = ReportFormat::Text;

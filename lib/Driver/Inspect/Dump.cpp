@@ -74,7 +74,7 @@ std::vector<DumpedModule> listDump(const std::string &folder) {
   for (llvm::sys::fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error))
     paths.push_back(entry->path());
   if (error)
-    throw Error(ExitCode::BadInput, fmt::format("{}: error: cannot read the folder: {}", folder, error.message()));
+    throw Error(ExitCode::BadInput, folder, fmt::format("cannot read the folder: {}", error.message()));
   std::ranges::sort(paths);
 
   std::vector<DumpedModule> assigned, unassigned;
@@ -84,10 +84,10 @@ std::vector<DumpedModule> listDump(const std::string &folder) {
     else if (path.consume_back(kOriginalSuffix))
       unassigned.push_back(namedBy(path));
   if (assigned.empty() && unassigned.empty())
-    throw Error(ExitCode::BadInput,
-                fmt::format("{}: error: the folder has no *{} and no *{}\nnote: XLA writes them when it compiles with "
+    throw Error(ExitCode::BadInput, folder,
+                fmt::format("the folder has no *{} and no *{}\nnote: XLA writes them when it compiles with "
                             "XLA_FLAGS=--xla_dump_to=FOLDER; a hit in JAX's compilation cache writes nothing",
-                            folder, kAssignmentSuffix.str(), kOriginalSuffix.str()));
+                            kAssignmentSuffix.str(), kOriginalSuffix.str()));
   return assigned.empty() ? unassigned : assigned;
 }
 
@@ -107,8 +107,9 @@ std::vector<DumpedModule> selectModules(const std::vector<DumpedModule> &modules
   std::string names;
   for (const DumpedModule &module : llvm::ArrayRef(modules).take_front(kMostNamesSuggested))
     names += (names.empty() ? "" : ", ") + printable(module.label);
-  throw Error(ExitCode::BadInput, fmt::format("{}: error: no module matches --module {}\nnote: it has {}{}", folder,
-                                              wanted, names, modules.size() > kMostNamesSuggested ? ", ..." : ""));
+  throw Error(ExitCode::BadInput, folder,
+              fmt::format("no module matches --module {}\nnote: it has {}{}", wanted, names,
+                          modules.size() > kMostNamesSuggested ? ", ..." : ""));
 }
 
 } // namespace snug::report

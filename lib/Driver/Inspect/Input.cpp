@@ -2,23 +2,22 @@
 
 #include "Input.h"
 
+#include "snug/Report/Advice.h"
 #include "snug/Report/Buffers.h"
 #include "snug/Report/Outline.h"
 #include "snug/Report/XlaAssignment.h"
-#include "snug/Report/Advice.h"
 
-#include "snug/Report/PlanReport.h"
+#include "Load.h"
 #include "snug/Support/Size.h"
 #include "snug/Support/Strings.h"
+#include "snug/Support/TextInput.h"
 
 #include <fmt/format.h>
 #include <llvm/Support/FileSystem.h>
-#include <llvm/Support/MemoryBuffer.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
-#include <fstream>
 #include <unistd.h>
 
 namespace snug::report {
@@ -29,78 +28,64 @@ namespace {
 constexpr size_t kSniffBytes = 4096;
 
 [[noreturn]] void failToRead(const std::string &path, const std::string &cause) {
-  throw Error(ExitCode::BadInput, fmt::format("{}: error: cannot read it: {}", path, cause));
+  throw Error(ExitCode::BadInput, path, fmt::format("cannot read it: {}", cause));
 }
 
-std::unique_ptr<llvm::MemoryBuffer> readFile(const std::string &path) {
-  if (path.empty())
-    return llvm::MemoryBuffer::getMemBuffer("");
-  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(path, false, false);
-  if (!buffer)
-    failToRead(path, buffer.getError().message());
-  return std::move(*buffer);
-}
+std::string readFile(const std::string &path) { return path.empty() ? "" : TextInput(path).readAll(); }
 
-/// A pipe can be read only once, so its contents move to an unnamed file, which becomes standard input. Returns the
-/// start of them.
-std::string spoolToStandardInput(const std::string &path) {
+/// A pipe can be read only once, so its contents move to an unnamed file, which becomes standard input.
+void spoolToStandardInput(const std::string &path) {
   using File = std::unique_ptr<std::FILE, int (*)(std::FILE *)>;
   File source(path == "-" ? fdopen(dup(STDIN_FILENO), "rb") : std::fopen(path.c_str(), "rb"), std::fclose);
   File spool(source ? std::tmpfile() : nullptr, std::fclose);
   if (!spool)
     failToRead(path, std::strerror(errno));
-  std::string start, chunk(kSniffBytes, '\0');
+  std::string chunk(kSniffBytes, '\0');
   while (size_t count = std::fread(chunk.data(), 1, chunk.size(), source.get())) {
-    if (start.empty())
-      start = chunk.substr(0, count);
     if (std::fwrite(chunk.data(), 1, count, spool.get()) != count)
       failToRead(path, fmt::format("no room for a temporary copy: {}", std::strerror(errno)));
   }
   if (std::fflush(spool.get()) || lseek(fileno(spool.get()), 0, SEEK_SET) ||
       dup2(fileno(spool.get()), STDIN_FILENO) < 0)
     failToRead(path, std::strerror(errno));
-  return start;
 }
 
 std::string startOf(const std::string &path) {
-  std::string start(kSniffBytes, '\0');
-  std::ifstream file(path, std::ios::binary);
-  start.resize(file.read(start.data(), kSniffBytes).gcount());
+  std::string start(TextInput(path).window(kSniffBytes));
+  if (path == "-")
+    lseek(STDIN_FILENO, 0, SEEK_SET);
   return start;
 }
 
 Subject fromAssignment(DumpedModule files) {
-  Report report = reportXlaAssignment(files.assignment, readFile(files.assignment)->getBuffer(),
-                                      readFile(files.values)->getBuffer(), readFile(files.optimised)->getBuffer());
+  Report report = reportXlaAssignment(files.assignment, readFile(files.assignment), readFile(files.values),
+                                      readFile(files.optimised));
   report.name = files.name;
   report.target = files.target;
   return {std::move(files), std::move(report)};
 }
 
+Compilation compile(const std::string &path, const Target &target, const ReportOptions &options) {
+  CompileOptions compile = options.compile;
+  compile.inputName = path == "-" ? "<stdin>" : path;
+  compile.plan.target = target;
+  return {loadModule(path, options.donated), std::move(compile)};
+}
+
 Subject fromModule(DumpedModule files, bool sweep, const ReportOptions &options) {
-  Module module = options.loadModule(files.original);
-  std::string inputName = files.original == "-" ? "<stdin>" : files.original;
-  if (sweep)
-    return {std::move(files), makeSweepReport(module, options.plan, options.budget, inputName)};
-  PlanResult result = planModule(module, options.plan, options.budget);
-  requireFit(module, result, options.budget, inputName);
-  Report report = makeReport(module, result);
-  if (options.plan.target.isGpu() && options.listGpuKernels)
-    report.kernels = options.listGpuKernels(module, result.plan.program);
-  return {std::move(files), std::move(report)};
+  Compilation compilation = compile(files.original, options.compile.plan.target, options);
+  return {std::move(files), sweep ? compilation.sweep() : compilation.report()};
 }
 
 Subject fromFile(std::string path, bool sweep, const ReportOptions &options) {
-  std::string start;
   if (bool isPipe = false; path == "-" || (!llvm::sys::fs::is_other(path, isPipe) && isPipe))
-    start = spoolToStandardInput(std::exchange(path, "-"));
-  else
-    start = startOf(path);
+    spoolToStandardInput(std::exchange(path, "-"));
+  std::string start = startOf(path);
   if (looksLikeXlaAssignment(start))
     return fromAssignment(moduleOfAssignment(path));
   // MLIR's resources start with "{-#".
   if (StringRef(start).ltrim().starts_with("{") && !StringRef(start).ltrim().starts_with("{-#"))
-    return {{}, parseReportJson(readFile(path)->getBuffer(), path)};
+    return {{}, parseReportJson(readFile(path), path)};
   return fromModule({.original = path}, sweep, options);
 }
 
@@ -117,19 +102,17 @@ std::vector<Subject> fromFolder(const std::string &folder, bool sweep, const Rep
 }
 
 void planBeside(Subject &subject, const std::string &modulePath, bool sweep, const ReportOptions &options) {
-  PlanOptions plan = options.plan;
-  if (!plan.target.isGpu())
-    plan.target.sm = subject.files.sm;
-  Module module = options.loadModule(modulePath);
-  PlanResult result = planModule(module, plan, options.budget);
-  requireFit(module, result, options.budget, modulePath);
-  Report ours = makeReport(module, result);
+  Target target = options.compile.plan.target;
+  if (target.processor == &kCpu && subject.files.sm)
+    target = Target::cuda(subject.files.sm);
+  Compilation compilation = compile(modulePath, target, options);
+  Report ours = sweep ? compilation.sweep() : compilation.report();
   Report &report = subject.report;
   report.snugPlan = {provenance(ours), ours.tempBytes, ours.totalBytes(), ours.estimate};
-  if (sweep)
-    report.sweep = makeSweepReport(module, plan, options.budget, modulePath).sweep;
+  report.sweep = std::move(ours.sweep);
   report.advice.push_back(fmt::format("see snug's plan, and smaller ones: snug report {} --sweep{}",
-                                      shellWord(modulePath), plan.target.isGpu() ? " --target " + ours.target : ""));
+                                      shellWord(modulePath),
+                                      target.processor == &kCpu ? "" : " --target " + ours.target));
 }
 
 } // namespace

@@ -1,9 +1,9 @@
 //===- InspectCommands.cpp - The commands that stop short of code: report, diff, strip, repro -===//
 
+#include "Commands.h"
 #include "Load.h"
 #include "Progress.h"
 #include "snug/Import/Strip.h"
-#include "Commands.h"
 #include "snug/Support/OutputFile.h"
 
 #include <fmt/format.h>
@@ -18,13 +18,7 @@ constexpr size_t kStripBufferBytes = 1 << 20;
 std::string outputOf(const Options &options) { return options.output.empty() ? "-" : options.output; }
 
 ReportOptions reportOptionsOf(const Options &options) {
-  ReportOptions report;
-  report.loadModule = [&](const std::string &path) { return loadModule(path, options.donate); };
-  report.listGpuKernels = [&](const Module &module, const Program &program) {
-    return listGpuKernels(module, program, options.tf32, /*withRegisters=*/false);
-  };
-  report.plan = options.plan;
-  report.budget = options.budget;
+  ReportOptions report{compileOptionsOf(options), options.donate};
   report.module = options.module;
   report.format = llvm::StringSwitch<ReportFormat>(options.json ? "json" : options.format)
                       .Case("text", ReportFormat::Text)

@@ -103,7 +103,7 @@ Lowering::~Lowering() {
     lowered.pop_back();
 }
 
-std::string Lowering::diagnose(mlir::Operation *operation, const std::string &message) const {
+Diagnostic Lowering::diagnose(mlir::Operation *operation, const std::string &message) const {
   auto position = operation ? operation->getLoc()->findInstanceOf<mlir::FileLineColLoc>() : nullptr;
   bool isInText = position && position.getFilename() == text.fileName;
   return text.diagnose(isInText ? position.getLine() : 0, isInText ? position.getColumn() : 0, message);
@@ -191,14 +191,14 @@ std::vector<mlir::Operation *> Lowering::orderFunctions(mlir::Operation *entry) 
 }
 
 void Lowering::checkTypes(ArrayRef<mlir::Operation *> functions) {
-  std::string unsupported;
+  Diagnostic unsupported;
   llvm::DenseSet<StringRef> listed;
   auto check = [&](mlir::Value value, mlir::Operation *at) {
     const FlatType &flat = types[value.getType()];
     if (!flat.problem.empty() && !flat.isUnsupported)
       fail(at, flat.problem);
     if (!flat.problem.empty() && listed.insert(flat.problem).second)
-      unsupported += diagnose(at, flat.problem + " is not supported") + "\n";
+      llvm::append_range(unsupported, diagnose(at, flat.problem + " is not supported"));
   };
   auto checkOperation = [&](mlir::Operation *operation) {
     for (mlir::Value result : operation->getResults())
@@ -217,8 +217,8 @@ void Lowering::checkTypes(ArrayRef<mlir::Operation *> functions) {
   for (const DTypeInfo &info : DTypeInfo::kAll)
     if (info.type != DType::Token)
       names.push_back(info.name);
-  throw Error(ExitCode::Unsupported,
-              fmt::format("{}note: snug takes fixed shapes of {}", unsupported, fmt::join(names, ", ")));
+  unsupported.push_back(note(fmt::format("snug takes fixed shapes of {}", fmt::join(names, ", "))));
+  throw Error(ExitCode::Unsupported, std::move(unsupported));
 }
 
 mlir::Block &Lowering::onlyBlock(mlir::Region &region) const {

@@ -56,7 +56,7 @@ private:
   void lowerOperation(Scope &scope, mlir::Operation *operation);
   void checkReturnedShapes(mlir::Operation *function, const Graph &graph);
   SourceId sourceOf(mlir::Location location);
-  std::string diagnose(mlir::Operation *operation, const std::string &message) const;
+  Diagnostic diagnose(mlir::Operation *operation, const std::string &message) const;
 
   const Text &text;
   mlir::Block &top;

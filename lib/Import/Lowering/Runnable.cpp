@@ -36,19 +36,19 @@ void requireRunnable(const Module &module) {
   if (byAdvice.empty())
     return;
 
-  std::string message;
+  Diagnostic diagnostic;
   for (const auto &[advice, offenders] : byAdvice) {
     for (const auto &[name, offender] : offenders) {
       const SourcePosition &source = module.sources[offender.first];
-      if (!source.file.empty())
-        message += fmt::format("{}:{}: ", import::excerpt(source.file), source.line);
-      message += fmt::format("error: cannot compile {}{}\n", name,
-                             offender.count > 1 ? fmt::format(" ({} uses)", offender.count) : "");
+      diagnostic.push_back({source.file.empty() ? "" : fmt::format("{}:{}", import::excerpt(source.file), source.line),
+                            fmt::format("cannot compile {}{}", name,
+                                        offender.count > 1 ? fmt::format(" ({} uses)", offender.count) : "")});
     }
     if (!advice.empty())
-      message += fmt::format("note: {}\n", advice);
+      diagnostic.push_back(note(std::string(advice)));
   }
-  throw Error(ExitCode::Unsupported, message + "note: `snug report` and `snug diff` still work on this module");
+  diagnostic.push_back(note("snug can still report on this module's memory"));
+  throw Error(ExitCode::Unsupported, std::move(diagnostic));
 }
 
 } // namespace snug

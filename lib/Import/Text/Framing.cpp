@@ -100,7 +100,7 @@ bool continuesModule(StringRef text, Format format) {
   return format == Format::Hlo ? isHloItem(text) || startsWithAny(line, {"HloModule ", ","}) : isStableHloItem(text);
 }
 
-void refuseBinary(Input &input) {
+void refuseBinary(TextInput &input) {
   StringRef start = StringRef(input.window(512)).take_front(512);
   if (start.starts_with("ML\xEFR"))
     input.fail("this is MLIR bytecode, and snug reads text",
@@ -113,7 +113,8 @@ void refuseBinary(Input &input) {
     input.fail("this is an archive, and snug unpacks only gzip", "unpack it, and pass the module inside");
   // Tabs, line ends, form feeds and a log's colour codes occur in text.
   if (llvm::any_of(start, [](char c) { return uint8_t(c) < ' ' && !StringRef("\t\n\v\f\r\x1A\x1B").contains(c); }))
-    input.fail("this is a binary file, such as a serialized HloModuleProto, and snug reads text",
+    input.fail("this is a binary file, such as a serialized HloModuleProto or UTF-16 with no byte-order mark, and snug "
+               "reads text",
                "in JAX, save jax.jit(f).lower(*args).as_text(); or dump with "
                "XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_as_text'");
 }

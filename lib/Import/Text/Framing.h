@@ -25,6 +25,6 @@ bool continuesModule(llvm::StringRef text, Format format);
 size_t logPrefixLength(llvm::StringRef line);
 
 /// Throws BadInput, with the way to get text, if `input` is not text.
-void refuseBinary(Input &input);
+void refuseBinary(TextInput &input);
 
 } // namespace snug::import

@@ -13,8 +13,8 @@
 #include "snug/Import/Strip.h"
 
 #include "Framing.h"
-#include "snug/Support/TextInput.h"
 #include "Limits.h"
+#include "snug/Support/TextInput.h"
 
 #include "snug/Support/Error.h"
 
@@ -49,7 +49,7 @@ constexpr std::array<ByteKind, 256> kByteKinds = [] {
   };
   set(ByteKind::Word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.$");
   set(ByteKind::Bracket, "(){}[]<>");
-  set(ByteKind::Special, "\"'/\n\r\xC2");
+  set(ByteKind::Special, "\"'/\n\xC2");
   return table;
 }();
 
@@ -69,7 +69,7 @@ struct Fields {
 class Stripper {
 public:
   /// With a `sink`, the output goes there instead of staying in the text.
-  Stripper(Input &input, KeepMetadata keep, llvm::raw_ostream *sink) : input(input), keep(keep), sink(sink) {}
+  Stripper(TextInput &input, KeepMetadata keep, llvm::raw_ostream *sink) : input(input), keep(keep), sink(sink) {}
 
   Text run() {
     refuseBinary(input);
@@ -83,7 +83,7 @@ public:
 
 private:
   [[noreturn]] void fail(std::string_view message) const {
-    throw Error(ExitCode::BadInput, fmt::format("{}:{}: error: {}", input.name(), line, message));
+    throw Error(ExitCode::BadInput, fmt::format("{}:{}", input.name(), line), std::string(message));
   }
 
   StringRef lookahead() { return StringRef(input.window(kMaxName)).take_front(kMaxName); }
@@ -208,10 +208,8 @@ private:
     isParameter |= c == '(' && before.ends_with(" parameter");
     trackDepth(c, lastByte());
     input.advance();
-    if (c == '\r' && input.peek() == '\n')
-      return;
-    out += c == '\r' ? '\n' : c;
-    if (out.back() == '\n') {
+    out += c;
+    if (c == '\n') {
       ++line;
       beginLine();
     }
@@ -386,7 +384,7 @@ private:
     replaceTail(alias == std::string::npos ? start : alias, {});
   }
 
-  Input &input;
+  TextInput &input;
   KeepMetadata keep;
   llvm::raw_ostream *sink;
   std::string out;
@@ -404,7 +402,7 @@ private:
 
 } // namespace
 
-Text readText(Input &input, KeepMetadata keep) {
+Text readText(TextInput &input, KeepMetadata keep) {
   Text text = Stripper(input, keep, nullptr).run();
   if (text.format == Format::StableHlo)
     packBooleanConstants(text.content);
@@ -414,6 +412,11 @@ Text readText(Input &input, KeepMetadata keep) {
 } // namespace snug::import
 
 void snug::stripFile(const std::string &path, llvm::raw_ostream &out, KeepMetadata keep) {
-  import::Input input(path);
+  TextInput input(path);
   import::Stripper(input, keep, &out).run();
+}
+
+std::string snug::stripText(std::string_view text, KeepMetadata keep) {
+  TextInput input(text, "");
+  return import::Stripper(input, keep, nullptr).run().content;
 }

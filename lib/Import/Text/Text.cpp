@@ -30,9 +30,9 @@ std::string excerpt(std::string_view text) {
   return printable(kept) + (kept.size() < text.size() ? "..." : "");
 }
 
-std::string Text::diagnose(int64_t line, int64_t column, std::string_view message, std::string_view severity) const {
+Diagnostic Text::diagnose(int64_t line, int64_t column, std::string_view message) const {
   if (line < 1)
-    return fmt::format("{}: {}: {}", fileName, severity, message);
+    return snug::diagnose(fileName, std::string(message));
   std::string_view rest = content;
   for (int64_t skipped = 1; skipped < line && !rest.empty(); ++skipped)
     rest.remove_prefix(std::min(rest.find('\n'), rest.size() - 1) + 1);
@@ -41,10 +41,9 @@ std::string Text::diagnose(int64_t line, int64_t column, std::string_view messag
   size_t hidden = caret > kContextBytes ? characterStart(rest, caret - kContextBytes) : 0;
   std::string_view dots = hidden ? "..." : "";
   size_t indent = dots.size() + displayWidth(excerpt(rest.substr(hidden, caret - hidden)));
-  // A message may end in notes, which belong under the caret.
-  size_t notes = std::min(message.find("\nnote: "), message.size());
-  return fmt::format("{}:{}:{}: {}: {}\n{}{}\n{:>{}}{}", fileName, line, caret + 1, severity, message.substr(0, notes),
-                     dots, excerpt(rest.substr(hidden)), '^', indent + 1, message.substr(notes));
+  Diagnostic diagnostic = snug::diagnose(fmt::format("{}:{}:{}", fileName, line, caret + 1), std::string(message));
+  diagnostic.front().excerpt = fmt::format("{}{}\n{:>{}}", dots, excerpt(rest.substr(hidden)), '^', indent + 1);
+  return diagnostic;
 }
 
 void Text::failAt(const char *position, std::string_view message) const {

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "snug/Import/Strip.h"
+#include "snug/Support/Error.h"
+#include "snug/Support/TextInput.h"
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace snug::import {
-
-class Input;
 
 enum class Format : uint8_t { Hlo, StableHlo };
 
@@ -20,15 +20,14 @@ struct Text {
   Format format = Format::Hlo;
   std::string content;
 
-  /// "file:line:column: severity: message", then that line and a caret. Both count from 1; line 0 is the whole file.
-  std::string diagnose(int64_t line, int64_t column, std::string_view message,
-                       std::string_view severity = "error") const;
+  /// With that line and a caret. Both count from 1; line 0 is the whole file.
+  Diagnostic diagnose(int64_t line, int64_t column, std::string_view message) const;
   /// Throws BadInput.
   [[noreturn]] void failAt(const char *position, std::string_view message) const;
 };
 
 /// Reads all of `input`, dropping metadata and whatever surrounds the module.
-Text readText(Input &input, KeepMetadata keep);
+Text readText(TextInput &input, KeepMetadata keep);
 
 /// Rewrites StableHLO's hexadecimal i1 constants in the one form that MLIR's parser takes.
 void packBooleanConstants(std::string &text);

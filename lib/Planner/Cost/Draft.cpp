@@ -99,19 +99,19 @@ Setting Setting::inside(const Node &node, size_t region) const {
 Draft::Draft(Region region, std::vector<Move> moves)
     : region(std::move(region)), graph(*this->region), moves(std::move(moves)), traits(graph) {}
 
-Estimate Estimator::ofRegion(const Region &region, const Setting &setting) {
+Cost Estimator::ofRegion(const Region &region, const Setting &setting) {
   std::pair key(region.get(), setting.threads);
   if (auto known = regions.find(key); known != regions.end())
     return known->second.second;
-  Estimate estimate = *draft(region, setting);
+  Cost estimate = *draft(region, setting);
   regions[key] = {region, estimate};
   return estimate;
 }
 
-Estimate Estimator::ofControlFlow(const Node &node, const Setting &setting) {
-  Estimate total;
+Cost Estimator::ofControlFlow(const Node &node, const Setting &setting) {
+  Cost total;
   for (auto [number, region] : llvm::enumerate(node.regions)) {
-    Estimate inner = ofRegion(region, setting.inside(node, number));
+    Cost inner = ofRegion(region, setting.inside(node, number));
     total = {total.seconds + inner.seconds, total.flops + inner.flops, std::max(total.peakBytes, inner.peakBytes)};
   }
   double repeats = node.op == Op::While ? kTripsOfWhile : 1.0 / double(node.regions.size()), rounds = repeats;
@@ -137,7 +137,7 @@ int64_t Estimator::workspaceOf(const Draft &draft, const Group &group, const Mac
     return cost.workspace * threads;
   Kernel kernel = *formLibraryKernel(draft.graph, draft.traits, group.root).kernel;
   kernel.threads = threads;
-  return workspaceBytes(kernel, target);
+  return target.workspaceOf(kernel);
 }
 
 DraftRef Estimator::draft(Region region, const Setting &setting, std::vector<Move> moves) {
@@ -149,8 +149,8 @@ DraftRef Estimator::draft(Region region, const Setting &setting, std::vector<Mov
   work += graph.size();
   draft->grouping = groupNodes(graph, draft->traits, machine);
   for (const Group &group : draft->grouping.groups) {
-    Estimate own = isControlFlow(graph[group.root].op) ? ofControlFlow(graph[group.root], setting)
-                                                       : Estimate{.peakBytes = workspaceOf(*draft, group, machine)};
+    Cost own = isControlFlow(graph[group.root].op) ? ofControlFlow(graph[group.root], setting)
+                                                   : Cost{.peakBytes = workspaceOf(*draft, group, machine)};
     draft->steps.push_back({.seconds = own.seconds, .innerBytes = own.peakBytes});
     draft->flops += own.flops;
     if (NodeId main = group.mainNode();

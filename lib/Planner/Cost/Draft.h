@@ -28,13 +28,13 @@ struct Setting {
 /// Estimates stop here, so that sums of them cannot overflow.
 constexpr int64_t kMostBytes = INT64_MAX / 4;
 
-struct Estimate {
+struct Cost {
   double seconds = 0, flops = 0;
   /// Of temporaries.
   int64_t peakBytes = 0;
 };
 
-struct Draft : Estimate {
+struct Draft : Cost {
   /// A value in a temporary, from one group to another.
   struct Lifetime {
     Value value;
@@ -68,14 +68,14 @@ enum class Measure : uint8_t { Arena, LargestBuffer };
 
 class Estimator {
 public:
-  Estimator(const Target &target, Measure measure) : processor(target.processor()), measure(measure), target(target) {}
+  Estimator(const Target &target, Measure measure) : processor(*target.processor), measure(measure), target(target) {}
 
   DraftRef draft(Region region, const Setting &setting, std::vector<Move> moves = {});
   DraftRef draft(Graph graph, const Setting &setting, std::vector<Move> moves = {}) {
     return draft(std::make_shared<const Graph>(std::move(graph)), setting, std::move(moves));
   }
   /// Of a control-flow node, all trips and workers included. Regions are estimated once.
-  Estimate ofControlFlow(const Node &node, const Setting &setting);
+  Cost ofControlFlow(const Node &node, const Setting &setting);
 
   /// How many times the bytes inside a control-flow node count.
   int framesOf(const Node &node) const {
@@ -86,15 +86,16 @@ public:
   const Measure measure;
   /// Nodes estimated so far: a clock that is the same on every machine.
   int64_t work = 0;
+  decltype(PlanOptions::onRejection) onRejection;
 
 private:
-  Estimate ofRegion(const Region &region, const Setting &setting);
+  Cost ofRegion(const Region &region, const Setting &setting);
   int64_t workspaceOf(const Draft &draft, const Group &group, const Machine &machine) const;
 
   Target target;
 
   /// The weak pointer keeps the address from being reused.
-  llvm::DenseMap<std::pair<const Graph *, int>, std::pair<std::weak_ptr<const Graph>, Estimate>> regions;
+  llvm::DenseMap<std::pair<const Graph *, int>, std::pair<std::weak_ptr<const Graph>, Cost>> regions;
 };
 
 } // namespace snug

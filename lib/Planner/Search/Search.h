@@ -46,6 +46,8 @@ private:
   bool hasTime() const { return estimator.work < deadline; }
   /// Whether a move costs no time, within the noise on `scale`, the time of the part that changed.
   bool isFree(const Draft &changed, const Draft &old, double scale, int64_t limit) const;
+  /// Tells a listener why the first move from `old` to `changed` is not made.
+  void reject(const Draft &changed, const Draft &old, std::string_view reason) const;
   DraftRef after(const Draft &draft, Graph graph, const Setting &setting, ArrayRef<Move> moves);
   DraftRef withRegions(const Draft &draft, NodeId id, ArrayRef<DraftRef> regions, const Setting &setting);
 

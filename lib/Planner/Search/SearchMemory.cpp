@@ -81,6 +81,12 @@ public:
       search.forEachTileGroup(draft, seed, target, true, [&](TileOptions options, TileGroup group) {
         proposeTiles({seed, options, std::move(group)});
       });
+    for (const DraftRef &proposal : weighed)
+      if (proposal != best && proposal != complete)
+        search.reject(*proposal, draft,
+                      proposal->peakBytes <= target          ? "a faster move also meets the target"
+                      : excessOf(*proposal, target) < excess ? "another move frees more for its time"
+                                                             : "it does not lower the peak");
     return best;
   }
 
@@ -122,7 +128,9 @@ private:
 
   void offer(const DraftRef &proposal) {
     if (proposal->seconds > search.slowestSeconds)
-      return;
+      return search.reject(*proposal, draft, "it would be so slow as to look like a hang");
+    if (search.estimator.onRejection)
+      weighed.push_back(proposal);
     if (proposal->peakBytes <= target) {
       if (!complete || proposal->seconds < complete->seconds)
         complete = proposal;
@@ -216,6 +224,7 @@ private:
   /// Ways of tiling that gained nothing in earlier rounds.
   llvm::DenseSet<uint64_t> &futile;
   DraftRef best;
+  std::vector<DraftRef> weighed;
   double bestWorth = 0, mostRemoved = 0;
   llvm::SmallDenseSet<uint64_t> triedGroups;
 };

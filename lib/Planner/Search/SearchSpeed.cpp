@@ -8,6 +8,7 @@
 #include <llvm/ADT/Sequence.h>
 
 #include <cmath>
+#include <fmt/format.h>
 
 namespace snug {
 namespace {
@@ -43,12 +44,24 @@ bool updatesCarriesInPlace(const Graph &body) {
 } // namespace
 
 bool Search::isFree(const Draft &changed, const Draft &old, double scale, int64_t limit) const {
-  if (changed.peakBytes > std::max(limit, old.peakBytes))
+  if (changed.peakBytes > std::max(limit, old.peakBytes)) {
+    reject(changed, old, "it would raise the peak over the limit");
     return false;
+  }
   // Under a budget, memory that fits is paid for.
   Machine machine{estimator.processor};
   double saved = limit == kNoLimit ? machine.rent(old.peakBytes) - machine.rent(changed.peakBytes) : 0;
-  return changed.seconds < old.seconds + saved + (changed.peakBytes <= old.peakBytes ? kNoise : -kNoise) * scale;
+  if (changed.seconds < old.seconds + saved + (changed.peakBytes <= old.peakBytes ? kNoise : -kNoise) * scale)
+    return true;
+  reject(changed, old, "it would cost more time than its memory is worth");
+  return false;
+}
+
+void Search::reject(const Draft &changed, const Draft &old, std::string_view reason) const {
+  if (estimator.onRejection && changed.moves.size() > old.moves.size())
+    estimator.onRejection(changed.moves[old.moves.size()],
+                          fmt::format("{} (peak {} -> {} bytes, {:.3g}x the time)", reason, old.peakBytes,
+                                      changed.peakBytes, changed.seconds / old.seconds));
 }
 
 DraftRef Search::after(const Draft &draft, Graph graph, const Setting &setting, ArrayRef<Move> moves) {

@@ -22,17 +22,31 @@ constexpr int kDeepestNesting = 3;
 /// Each loop is more code to compile.
 constexpr size_t kMostStages = 24;
 constexpr int64_t kVectorLanes = 16;
+/// Sizes are tried within a third of the wanted one: each, up to this size, and whole vectors above it.
+constexpr int64_t kLargestOddTile = 4096, kMostSizesTried = 8192;
+/// Against the logarithm of the distance from the wanted size: a last tile is compiled apart, and a partial vector
+/// masked.
+constexpr double kRemainderPenalty = 0.5, kPartialVectorPenalty = 0.3, kPartialQuadPenalty = 0.1;
+/// With fewer tiles for each worker, the last round leaves many idle.
+constexpr int64_t kFewestTilesPerWorker = 8;
+/// With fewer units for each worker, the tiles must divide evenly among them.
+constexpr int64_t kFewestLooseUnits = 64;
+/// Over its allowance, a smaller tile must shrink the loop to this share.
+constexpr double kWorthwhileShrink = 0.85;
+/// Times this close are noise, and the smaller loop wins.
+constexpr double kSmallerMayTake = 1.005, kLargerMustTake = 0.99;
 
 /// A tile size near `wanted` that leaves nothing over, and is whole vectors, if there is one.
 int64_t roundTile(int64_t wanted, int64_t units, int64_t parts) {
   int64_t most = units / std::max<int64_t>(parts, 2), best = 0;
   wanted = std::clamp<int64_t>(wanted, 1, most);
   double bestPenalty = INFINITY;
-  int64_t step = wanted > 4096 ? kVectorLanes : 1;
+  int64_t step = wanted > kLargestOddTile ? kVectorLanes : 1;
   for (int64_t size = roundUp(wanted - wanted / 3, step), tried = 0;
-       size <= std::min(most, wanted + wanted / 3) && tried < 8192; size += step, ++tried) {
-    double penalty = std::abs(std::log(double(size) / double(wanted))) + (units % (size * parts) ? 0.5 : 0) +
-                     (size % kVectorLanes ? 0.3 : 0) + (size % 4 ? 0.1 : 0);
+       size <= std::min(most, wanted + wanted / 3) && tried < kMostSizesTried; size += step, ++tried) {
+    double penalty = std::abs(std::log(double(size) / double(wanted))) +
+                     (units % (size * parts) ? kRemainderPenalty : 0) +
+                     (size % kVectorLanes ? kPartialVectorPenalty : 0) + (size % 4 ? kPartialQuadPenalty : 0);
     if (penalty < bestPenalty)
       std::tie(best, bestPenalty) = std::pair(size, penalty);
   }
@@ -56,7 +70,7 @@ public:
     int workers = canRunInParallel(graph, group, stage) ? int(std::min<int64_t>(setting.threads, group.units)) : 1;
     Tiling best = climb(workers);
     // With accumulators or too few tiles, threads may do better inside each tile.
-    if (workers > 1 && (hasAccumulators(group, stage) || group.units / best.units < 8 * workers ||
+    if (workers > 1 && (hasAccumulators(group, stage) || group.units / best.units < kFewestTilesPerWorker * workers ||
                         evaluate(best)->peakBytes > allowance))
       if (Tiling inTurn = climb(1); isBetter(inTurn, best))
         best = inTurn;
@@ -88,13 +102,13 @@ private:
       return first->seconds < second->seconds;
     // Once the loop's own memory is small beside what it must hold anyway, smaller tiles only cost time.
     if (second->peakBytes > allowance)
-      return first->peakBytes <= allowance || double(first->peakBytes) < 0.85 * double(second->peakBytes);
-    double margin = first->peakBytes < second->peakBytes ? 1.005 : 0.99;
+      return first->peakBytes <= allowance || double(first->peakBytes) < kWorthwhileShrink * double(second->peakBytes);
+    double margin = first->peakBytes < second->peakBytes ? kSmallerMayTake : kLargerMustTake;
     return first->peakBytes <= allowance && first->seconds < margin * second->seconds;
   }
 
   Tiling climb(int workers) {
-    int parts = hasAccumulators(group, stage) || group.units < 64 * workers ? workers : 1;
+    int parts = hasAccumulators(group, stage) || group.units < kFewestLooseUnits * workers ? workers : 1;
     auto near = [&](int64_t wanted) {
       return Tiling{roundTile(std::min(wanted, group.units / workers), group.units, parts), workers};
     };
@@ -150,6 +164,11 @@ void Search::forEachTileGroup(const Draft &draft, Value seed, int64_t limit, boo
     if (shape.dims[dim] > 1)
       pending.push_back({.dim = dim, .largeBytes = weightOf(shape) / kLargeShareOfSeed});
   std::vector<std::pair<TileOptions, TileGroup>> found;
+  auto dismiss = [&](TileOptions options, const std::string &reason) {
+    if (estimator.onRejection)
+      estimator.onRejection(
+          {draft.graph[seed].source, fmt::format("{}: tiles along dimension {}", shape.str(), options.dim)}, reason);
+  };
   for (size_t next = 0; next < pending.size(); ++next) {
     TileOptions options = pending[next];
     estimator.work += draft.graph.size() / 8;
@@ -167,6 +186,10 @@ void Search::forEachTileGroup(const Draft &draft, Value seed, int64_t limit, boo
     }
     if (group && group->crossesStages && options.recompute)
       addVariant(&TileOptions::recompute);
+    if (!group)
+      dismiss(options, "the operation that makes it needs that dimension whole, or its readers do");
+    else if (group->stages.size() > kMostStages)
+      dismiss(options, fmt::format("it would take {} loops, and the limit is {}", group->stages.size(), kMostStages));
     if (group && group->stages.size() <= kMostStages && seen.insert(hashOf(*group)).second)
       found.emplace_back(options, std::move(*group));
   }
@@ -176,6 +199,8 @@ void Search::forEachTileGroup(const Draft &draft, Value seed, int64_t limit, boo
   for (auto &[options, group] : found)
     if (hasTime())
       visit(options, std::move(group));
+    else
+      dismiss(options, "the search had used up its allowance of work");
 }
 
 Search::Tiled Search::chooseLoops(const Draft &draft, const Setting &setting, Tiled tiled, int64_t allowance) {

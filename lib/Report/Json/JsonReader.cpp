@@ -64,9 +64,10 @@ public:
 
 private:
   [[noreturn]] void fail(const std::string &cause) const {
-    throw Error(ExitCode::BadInput, fmt::format("{}: error: not a saved report: {}\nnote: save one with `snug report "
-                                                "MODULE -o FILE.json`",
-                                                fileName, printable(cause)));
+    throw Error(ExitCode::BadInput, fileName,
+                fmt::format("not a saved report: {}\nnote: save one with `snug report "
+                            "MODULE -o FILE.json`",
+                            printable(cause)));
   }
 
   const Object &asObject(const Value &value, std::string_view what) const {

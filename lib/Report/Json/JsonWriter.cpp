@@ -5,117 +5,141 @@
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/FormatVariadic.h>
-#include <llvm/Support/JSON.h>
 
 #include <cmath>
 
 namespace snug::report {
-
-std::string quoteJson(std::string_view text) {
-  const llvm::json::Value value = validUtf8(text);
-  return llvm::join(llvm::split(llvm::formatv("{0}", value).str(), '<'), "\\u003c");
-}
-
-JsonObject &JsonObject::raw(std::string_view name, std::string json) {
-  members.push_back(quoteJson(name) + ": " + std::move(json));
-  return *this;
-}
-
-JsonObject &JsonObject::text(std::string_view name, std::string_view value) { return raw(name, quoteJson(value)); }
-
-JsonObject &JsonObject::number(std::string_view name, double value) {
-  return raw(name, std::isfinite(value) ? fmt::format("{:.6g}", value) : "null");
-}
-
-JsonObject &JsonObject::source(const SourceLine &value) {
-  return raw("source",
-             value.known() ? JsonObject().text("file", value.file).integer("line", value.line).oneLine() : "null");
-}
-
-JsonObject &JsonObject::list(std::string_view name, llvm::ArrayRef<std::string> encodedItems) {
-  return raw(name, encodedItems.empty() ? "[]" : "[\n    " + llvm::join(encodedItems, ",\n    ") + "\n  ]");
-}
-
-std::string JsonObject::oneLine() const { return "{" + llvm::join(members, ", ") + "}"; }
-
-std::string JsonObject::document() const { return "{\n  " + llvm::join(members, ",\n  ") + "\n}\n"; }
-
-JsonObject &addTotals(JsonObject &object, const Report &report) {
-  object.integer("argument_bytes", report.argumentBytes).integer("output_bytes", report.outputBytes);
-  object.integer("alias_bytes", report.aliasBytes).integer("constant_bytes", report.constantBytes);
-  return object.integer("temp_bytes", report.tempBytes).integer("total_bytes", report.totalBytes());
-}
-
-std::string encodeBuffer(const ReportBuffer &buffer) {
-  JsonObject object;
-  object.text("name", buffer.name).text("kind", nameOf(buffer.kind)).text("shape", buffer.shape);
-  object.integer("bytes", buffer.bytes).integer("offset", buffer.offset);
-  object.integer("first", buffer.first).integer("last", buffer.last).boolean("at_peak", buffer.atPeak);
-  if (buffer.parent >= 0)
-    object.integer("parent", buffer.parent).integer("copies", buffer.copies);
-  return object.text("origin", buffer.origin).source(buffer.source).text("reason", buffer.reason).oneLine();
-}
-
 namespace {
 
-std::string encodeEstimate(const std::optional<Estimate> &estimate) {
-  if (!estimate)
-    return "null";
-  JsonObject object;
-  object.number("seconds", estimate->seconds).number("flops", estimate->flops);
-  object.number("relative_seconds", estimate->relativeSeconds).number("relative_flops", estimate->relativeFlops);
-  return object.oneLine();
+std::string indented(JsonMembers members) {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  JsonStream json(out, /*IndentSize=*/2);
+  json.object([&] { members(json); });
+  return text;
 }
 
-std::string encodeAlternative(const Alternative &other) {
-  JsonObject object;
-  object.text("name", other.name).integer("temp_bytes", other.tempBytes).integer("total_bytes", other.totalBytes);
-  return object.raw("estimate", encodeEstimate(other.estimate)).oneLine();
+void writeEstimate(JsonStream &json, const std::optional<Estimate> &estimate) {
+  writeObject(json, "estimate", estimate ? &*estimate : nullptr, [](JsonStream &line, const Estimate &figures) {
+    for (auto [key, number] : {std::pair("seconds", figures.seconds),
+                               {"flops", figures.flops},
+                               {"relative_seconds", figures.relativeSeconds},
+                               {"relative_flops", figures.relativeFlops}}) {
+      line.attributeBegin(key);
+      // An estimate has no seventeen digits to show.
+      line.rawValue(std::isfinite(number) ? fmt::format("{:.6g}", number) : "null");
+      line.attributeEnd();
+    }
+  });
 }
 
-std::string encodeMove(const ReportMove &move) {
-  return JsonObject().source(move.source).text("description", move.description).oneLine();
+void writeAlternative(JsonStream &json, const Alternative &other) {
+  writeText(json, "name", other.name);
+  json.attribute("temp_bytes", other.tempBytes);
+  json.attribute("total_bytes", other.totalBytes);
+  writeEstimate(json, other.estimate);
 }
 
-std::string encodeKernel(const ReportKernel &kernel) {
-  JsonObject object;
-  object.text("name", kernel.name).text("kind", kernel.kind).source(kernel.source);
+void writeMove(JsonStream &json, const ReportMove &move) {
+  writeSource(json, move.source);
+  writeText(json, "description", move.description);
+}
+
+void writeKernel(JsonStream &json, const ReportKernel &kernel) {
+  writeText(json, "name", kernel.name);
+  writeText(json, "kind", kernel.kind);
+  writeSource(json, kernel.source);
   for (const auto &[name, value] : kernel.figures)
-    object.integer(name, value);
-  return object.oneLine();
-}
-
-template <typename Item, typename Encode> std::vector<std::string> each(const std::vector<Item> &items, Encode encode) {
-  std::vector<std::string> encoded;
-  for (const Item &item : items)
-    encoded.push_back(encode(item));
-  return encoded;
+    json.attribute(validUtf8(name), value);
 }
 
 } // namespace
+
+std::string jsonDocument(JsonMembers members) {
+  return llvm::join(llvm::split(indented(members), '<'), "\\u003c") + "\n";
+}
+
+void writeLine(JsonStream &json, JsonMembers members) {
+  // No string holds a bare newline, so the lines can be joined.
+  std::string text = indented(members), line;
+  for (llvm::StringRef piece : llvm::split(text, '\n'))
+    line.append(piece.ltrim(' ')).append(piece.ends_with(",") ? " " : "");
+  json.rawValue(line);
+}
+
+void writeText(JsonStream &json, llvm::StringRef key, std::string_view text) { json.attribute(key, validUtf8(text)); }
+
+void writeTexts(JsonStream &json, llvm::StringRef key, llvm::ArrayRef<std::string> texts) {
+  json.attribute(key, llvm::json::Array(llvm::map_range(texts, validUtf8)));
+}
+
+void writeSource(JsonStream &json, const SourceLine &source) {
+  writeObject(json, "source", source.known() ? &source : nullptr, [](JsonStream &line, const SourceLine &known) {
+    writeText(line, "file", known.file);
+    line.attribute("line", known.line);
+  });
+}
+
+void writeTotals(JsonStream &json, const Report &report) {
+  json.attribute("argument_bytes", report.argumentBytes);
+  json.attribute("output_bytes", report.outputBytes);
+  json.attribute("alias_bytes", report.aliasBytes);
+  json.attribute("constant_bytes", report.constantBytes);
+  json.attribute("temp_bytes", report.tempBytes);
+  json.attribute("total_bytes", report.totalBytes());
+}
+
+void writeBuffer(JsonStream &json, const ReportBuffer &buffer) {
+  writeText(json, "name", buffer.name);
+  writeText(json, "kind", nameOf(buffer.kind));
+  writeText(json, "shape", buffer.shape);
+  json.attribute("bytes", buffer.bytes);
+  json.attribute("offset", buffer.offset);
+  json.attribute("first", buffer.first);
+  json.attribute("last", buffer.last);
+  json.attribute("at_peak", buffer.atPeak);
+  if (buffer.parent >= 0) {
+    json.attribute("parent", buffer.parent);
+    json.attribute("copies", buffer.copies);
+  }
+  writeText(json, "origin", buffer.origin);
+  writeSource(json, buffer.source);
+  writeText(json, "reason", buffer.reason);
+}
+
+void writeReportMembers(JsonStream &json, const Report &report) {
+  json.attribute("format_version", kReportFormatVersion);
+  writeText(json, "name", report.name);
+  writeText(json, "compiler", report.compiler);
+  writeText(json, "target", report.target);
+  json.attribute("threads", report.threads);
+  writeTotals(json, report);
+  json.attribute("live_bytes", report.liveBytes);
+  json.attribute("peak_step", report.peakStep);
+  json.attribute("steps", report.steps);
+  writeEstimate(json, report.estimate);
+  if (!report.snugError.empty())
+    writeText(json, "snug_error", report.snugError);
+  if (report.snugPlan)
+    writeObject(json, "snug", &*report.snugPlan, writeAlternative);
+  if (!report.sweep.empty())
+    writeList(json, "sweep", report.sweep, writeAlternative);
+  if (!report.modules.empty())
+    writeList(json, "modules", report.modules, writeAlternative);
+  writeList(json, "buffers", report.buffers, writeBuffer);
+  writeList(json, "moves", report.moves, writeMove);
+  writeList(json, "kernels", report.kernels, writeKernel);
+  writeTexts(json, "advice", report.advice);
+  writeTexts(json, "not_counted", report.notCounted);
+}
+
 } // namespace snug::report
 
-std::string snug::writeReportJson(const Report &report, const std::vector<std::pair<std::string, std::string>> &extra) {
-  using namespace snug::report;
-  JsonObject object;
-  object.integer("format_version", kReportFormatVersion).text("name", report.name);
-  object.text("compiler", report.compiler).text("target", report.target).integer("threads", report.threads);
-  addTotals(object, report);
-  object.integer("live_bytes", report.liveBytes).integer("peak_step", report.peakStep).integer("steps", report.steps);
-  object.raw("estimate", encodeEstimate(report.estimate));
-  for (const auto &[name, json] : extra)
-    object.raw(name, json);
-  if (!report.snugError.empty())
-    object.text("snug_error", report.snugError);
-  if (report.snugPlan)
-    object.raw("snug", encodeAlternative(*report.snugPlan));
-  if (!report.sweep.empty())
-    object.list("sweep", each(report.sweep, encodeAlternative));
-  if (!report.modules.empty())
-    object.list("modules", each(report.modules, encodeAlternative));
-  object.list("buffers", each(report.buffers, encodeBuffer)).list("moves", each(report.moves, encodeMove));
-  object.list("kernels", each(report.kernels, encodeKernel));
-  object.list("advice", each(report.advice, quoteJson)).list("not_counted", each(report.notCounted, quoteJson));
-  return object.document();
+std::string snug::writeReportJson(const Report &report,
+                                  llvm::ArrayRef<std::pair<const char *, llvm::json::Value>> extra) {
+  return report::jsonDocument([&](report::JsonStream &json) {
+    report::writeReportMembers(json, report);
+    for (const auto &[key, value] : extra)
+      json.attribute(key, value);
+  });
 }

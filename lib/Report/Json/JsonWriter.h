@@ -1,7 +1,7 @@
-//===- JsonWriter.h - Writes JSON objects with their members in order -----===//
+//===- JsonWriter.h - The parts of JSON that reports and diffs share ------===//
 //
-// A list of objects has one on each line, so that saved reports compare well
-// under version control and with line tools.
+// Each object in a list takes one line, so that saved reports compare well under
+// version control, and a lit test can match a whole buffer.
 //
 //===----------------------------------------------------------------------===//
 
@@ -9,35 +9,44 @@
 
 #include "snug/Report/Report.h"
 
-#include <llvm/ADT/ArrayRef.h>
+#include <llvm/Support/JSON.h>
 
 namespace snug::report {
 
-class JsonObject {
-public:
-  /// `json` is a value that is already encoded.
-  JsonObject &raw(std::string_view name, std::string json);
-  JsonObject &text(std::string_view name, std::string_view value);
-  JsonObject &integer(std::string_view name, int64_t value) { return raw(name, std::to_string(value)); }
-  JsonObject &boolean(std::string_view name, bool value) { return raw(name, value ? "true" : "false"); }
-  JsonObject &number(std::string_view name, double value);
-  JsonObject &source(const SourceLine &value);
-  /// Only for a member of the outermost object.
-  JsonObject &list(std::string_view name, llvm::ArrayRef<std::string> encodedItems);
+using JsonStream = llvm::json::OStream;
+using JsonMembers = llvm::function_ref<void(JsonStream &)>;
 
-  std::string oneLine() const;
-  /// A member on each line, and a final newline.
-  std::string document() const;
+/// An object with a member on each line. `<` is escaped, so that it is safe inside an HTML script element.
+std::string jsonDocument(JsonMembers members);
+/// An object on one line, as the next value of `json`.
+void writeLine(JsonStream &json, JsonMembers members);
 
-private:
-  std::vector<std::string> members;
-};
+void writeText(JsonStream &json, llvm::StringRef key, std::string_view text);
+void writeTexts(JsonStream &json, llvm::StringRef key, llvm::ArrayRef<std::string> texts);
+void writeSource(JsonStream &json, const SourceLine &source);
 
-/// Also escapes `<`, so that the result is safe inside an HTML script element.
-std::string quoteJson(std::string_view text);
+/// These write members.
+void writeTotals(JsonStream &json, const Report &report);
+void writeBuffer(JsonStream &json, const ReportBuffer &buffer);
+void writeReportMembers(JsonStream &json, const Report &report);
 
-/// The six totals.
-JsonObject &addTotals(JsonObject &object, const Report &report);
-std::string encodeBuffer(const ReportBuffer &buffer);
+/// An object on one line, or null.
+template <typename Item, typename Write>
+void writeObject(JsonStream &json, llvm::StringRef key, Item *item, Write write) {
+  json.attributeBegin(key);
+  if (item)
+    writeLine(json, [&](JsonStream &line) { write(line, *item); });
+  else
+    json.value(nullptr);
+  json.attributeEnd();
+}
+
+template <typename Item, typename Write>
+void writeList(JsonStream &json, llvm::StringRef key, const std::vector<Item> &items, Write write) {
+  json.attributeArray(key, [&] {
+    for (const Item &item : items)
+      writeLine(json, [&](JsonStream &line) { write(line, item); });
+  });
+}
 
 } // namespace snug::report

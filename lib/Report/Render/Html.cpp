@@ -7,8 +7,8 @@
 
 #include "Html.h"
 
-#include "Json/JsonWriter.h"
 #include "snug/Report/Outline.h"
+#include "snug/Support/Strings.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
@@ -49,12 +49,12 @@ std::string writePage(const Document &document, llvm::ArrayRef<const Report *> r
                       llvm::ArrayRef<std::vector<std::string_view>> marks) {
   std::vector<std::string> runs;
   for (auto [index, report] : llvm::enumerate(reports)) {
-    std::vector<std::string> changes;
+    llvm::json::Array changes;
     if (!marks.empty())
       for (std::string_view mark : marks[index])
-        changes.push_back(quoteJson(mark));
-    runs.push_back(writeReportJson(
-        *report, {{"provenance", quoteJson(provenance(*report))}, {"changes", "[" + llvm::join(changes, ",") + "]"}}));
+        changes.push_back(llvm::StringRef(mark));
+    runs.push_back(
+        writeReportJson(*report, {{"provenance", validUtf8(provenance(*report))}, {"changes", std::move(changes)}}));
   }
   std::string rest;
   for (const Section &section : llvm::drop_begin(document))

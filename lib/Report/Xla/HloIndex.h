@@ -8,32 +8,37 @@
 
 #pragma once
 
+#include "snug/Import/Skim.h"
 #include "snug/Report/Report.h"
 
-#include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringMap.h>
 
 namespace snug::report {
 
 struct HloInstruction {
-  llvm::StringRef opcode;
+  std::string opcode;
   /// The opcode; for a fusion, that of its root; for a custom call, its target.
-  llvm::StringRef origin;
+  std::string origin;
   /// Its own line, or else that of what it calls or reads.
   SourceLine source;
-  llvm::SmallVector<llvm::StringRef, 1> callees;
+  std::vector<std::string> callees;
   /// Steps from `start` run what it calls, and it ends at `step`. Both are -1 if it is not scheduled.
   int64_t start = -1, step = -1;
   /// For the parameter of a loop's condition: the carries must last this long, whether or not the condition reads them.
   int64_t heldUntil = -1;
 };
 
-/// Refers to the texts that it is given.
 class HloIndex {
 public:
+  struct Computation {
+    std::vector<HloInstruction *> instructions;
+    const HloInstruction *root = nullptr;
+    bool scheduled = false;
+  };
+
   void addModule(llvm::StringRef text);
   /// One instruction as XLA prints it. A name that is already known keeps its entry.
-  HloInstruction *addInstruction(llvm::StringRef line);
+  void addInstruction(llvm::StringRef line, Computation *computation = nullptr);
 
   /// An empty instruction if the name is unknown.
   const HloInstruction &operator[](llvm::StringRef name) const;
@@ -41,22 +46,11 @@ public:
   int64_t steps() const { return stepCount; }
 
 private:
-  struct Computation {
-    std::vector<HloInstruction *> instructions;
-    const HloInstruction *root = nullptr;
-    bool scheduled = false;
-  };
-
-  void addTableRow(llvm::StringRef table, llvm::StringRef row);
-  SourceLine ownSource(llvm::StringRef attributes) const;
-  void inherit(HloInstruction &instruction, llvm::StringRef operands) const;
+  void inherit(HloInstruction &instruction, llvm::ArrayRef<std::string> operands) const;
   void schedule(Computation &entry);
 
   llvm::StringMap<HloInstruction> instructions;
   llvm::StringMap<Computation> computations;
-  /// The module's tables, by the text of each row's number.
-  llvm::StringMap<std::string> fileNames;
-  llvm::StringMap<SourceLine> fileLocations, stackFrames;
   int64_t stepCount = 0;
 };
 

@@ -54,14 +54,13 @@ public:
 
 private:
   [[noreturn]] void fail(std::string_view cause) const {
-    throw Error(ExitCode::BadInput,
-                fmt::format("{}:{}: error: {}\n  {}\nnote: this should be a *-buffer-assignment.txt as --xla_dump_to "
-                            "wrote it; was it cut short or edited?",
-                            fileName, lineNumber, cause, printable(line.take_front(kLongestQuote))));
+    throw Error(ExitCode::BadInput, fmt::format("{}:{}", fileName, lineNumber),
+                fmt::format("{}\n  {}\nnote: this should be a *-buffer-assignment.txt as --xla_dump_to wrote it; was "
+                            "it cut short or edited?",
+                            cause, printable(line.take_front(kLongestQuote))));
   }
 
   StringRef parseAllocations(StringRef text) {
-    text.consume_front("\xEF\xBB\xBF");
     while (!text.empty()) {
       auto [raw, rest] = text.split('\n');
       line = raw.trim();
@@ -203,7 +202,6 @@ private:
 } // namespace
 
 bool looksLikeXlaAssignment(StringRef start) {
-  start.consume_front("\xEF\xBB\xBF");
   return start.ltrim().starts_with("BufferAssignment:") || start.ltrim().starts_with("allocation 0:");
 }
 

@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "snug/Report/Buffers.h"
 #include "HloIndex.h"
+#include "snug/Report/Buffers.h"
 #include "snug/Report/XlaAssignment.h"
 
 #include "snug/Support/Size.h"
@@ -77,7 +77,7 @@ private:
     const HloInstruction &instruction = index[value.instruction];
     ReportBuffer buffer{.name = value.name.str(),
                         .shape = plainShape(value.shape),
-                        .origin = value.shape.starts_with("(") ? "tuple" : instruction.origin.str(),
+                        .origin = value.shape.starts_with("(") ? "tuple" : instruction.origin,
                         .source = instruction.source,
                         .bytes = value.bytes};
     for (StringRef use : value.uses)
@@ -92,7 +92,7 @@ private:
     for (StringRef use : value.uses)
       if (const HloInstruction &reader = index[use]; !onlyForwards(reader.opcode))
         return fmt::format(
-            "read by {}{}{}", reader.origin.str(), reader.source.known() ? " at " : "",
+            "read by {}{}{}", reader.origin, reader.source.known() ? " at " : "",
             SourceLine{reader.source.file.substr(reader.source.file.rfind('/') + 1), reader.source.line}.str());
     return value.uses.empty() && index[value.instruction].opcode == "custom-call" ? "the library's workspace" : "";
   }

@@ -121,10 +121,9 @@ template <typename Cost> void moveCheapestToEnd(AxisList &list, Cost cost) {
 }
 
 /// The unit that needs no permission, since it computes what multiply-adds would.
-ProductUnit exactUnit(const ContractionKernel &kernel, int sm) {
-  // Other generations have no more F64 in their tensor cores than outside them.
+ProductUnit exactUnit(const ContractionKernel &kernel, const GpuModel &gpu) {
   if (kernel.type == DType::F64)
-    return sm == 80 || sm == 90 || sm == 100 ? ProductUnit::MmaF64 : ProductUnit::Fma;
+    return gpu.f64MmaRows ? ProductUnit::MmaF64 : ProductUnit::Fma;
   auto widens = [&](ExprId id, DType from) {
     const Expr &expr = kernel.exprs[id];
     return kernel.pinnedFactors.value_or(from) == from && expr.is(ScalarOp::Convert) &&
@@ -132,7 +131,7 @@ ProductUnit exactUnit(const ContractionKernel &kernel, int sm) {
   };
   if (widens(kernel.lhs, DType::F16) && widens(kernel.rhs, DType::F16))
     return ProductUnit::MmaF16;
-  if (sm >= 80 && widens(kernel.lhs, DType::BF16) && widens(kernel.rhs, DType::BF16))
+  if (gpu.hasAmpereMma && widens(kernel.lhs, DType::BF16) && widens(kernel.rhs, DType::BF16))
     return ProductUnit::MmaBF16;
   return ProductUnit::Fma;
 }
@@ -176,7 +175,7 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
       return rows.bytesAlong(axis) * extents.rows + columns.bytesAlong(axis) * extents.columns;
     });
 
-  pass.unit = exactUnit(contraction, target.sm);
+  pass.unit = exactUnit(contraction, gpuModelOf(target));
   bool isHalfUnit = pass.unit == ProductUnit::MmaF16 || pass.unit == ProductUnit::MmaBF16;
   int64_t sumBytes = byteWidth(contraction.type);
   CostModel model{extents,           multiprocessors(),   sumBytes, isHalfUnit ? 512.0 : 128.0,
@@ -189,7 +188,7 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
     mostArea = std::min<int64_t>(mostArea, 64 * 64);
   // The workspace shrinks with the factors, so that tiling a product still saves memory.
   int64_t factorBytes = extents.batch * (extents.rows + extents.columns) * extents.terms * sumBytes;
-  if (tf32 && pass.unit == ProductUnit::Fma && contraction.type == DType::F32 && target.sm >= 80)
+  if (tf32 && pass.unit == ProductUnit::Fma && contraction.type == DType::F32 && gpuModelOf(target).hasAmpereMma)
     pass.unit = ProductUnit::MmaTf32;
   // Copies of a pinned product use one unit and one order, whatever their sizes.
   Choice choice = choose(model, isPinned && pass.unit != ProductUnit::Fma ? kLeastFragmentedArea : 0, mostArea,

@@ -52,11 +52,7 @@ GpuPass &GpuScheduler::add(decltype(GpuPass::body) body, const BoundSlots &slots
       GpuPass{std::move(body), slots.slots, slots.bindings, kernel.inPlace, grid, kGpuBlockSize, sharedBytes});
 }
 
-/// Those of a large card of each generation: T4, A100, RTX 3090, RTX 4090, H100, B200.
-int64_t GpuScheduler::multiprocessors() const {
-  int sm = target.sm;
-  return sm < 80 ? 40 : sm == 80 ? 108 : sm < 89 ? 82 : sm == 89 ? 128 : sm == 90 ? 132 : 148;
-}
+int64_t GpuScheduler::multiprocessors() const { return gpuModelOf(target).multiprocessors; }
 
 GpuSchedule scheduleForGpu(const Kernel &kernel, const Target &target, bool tf32) {
   GpuScheduler scheduler(kernel, target, tf32);

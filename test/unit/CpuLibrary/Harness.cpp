@@ -8,6 +8,7 @@
 #include "snug/Kernel/ExprBuilder.h"
 #include "snug/Runtime/CallMemory.h"
 #include "snug/Runtime/Library.h"
+#include "snug/Target/CpuLibrary.h"
 
 #include <gtest/gtest.h>
 

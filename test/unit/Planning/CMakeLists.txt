@@ -1,1 +1,1 @@
-snug_add_unit_test(Planning DEPENDS SnugPlanner SnugCodegenCpu SnugRuntime SnugRandomGraphs)
+snug_add_unit_test(Planning DEPENDS SnugCompiler SnugRandomGraphs)

@@ -1,5 +1,6 @@
 //===- PlanTest.cpp - Budgets, and the checker that every plan passes -----===//
 
+#include "snug/Compiler/Compilation.h"
 #include "snug/Graph/Builder.h"
 #include "snug/Memory/Bufferize.h"
 #include "snug/Planner/Planner.h"

@@ -3,6 +3,7 @@
 #include "Dice.h"
 #include "RandomGraph.h"
 #include "snug/Codegen/Codegen.h"
+#include "snug/Compiler/Compilation.h"
 #include "snug/Interpreter/Compare.h"
 #include "snug/Interpreter/Interpreter.h"
 #include "snug/Planner/Planner.h"
@@ -60,13 +61,14 @@ TEST_P(RandomPlans, KeepTheirValues) {
     GTEST_SKIP();
 
   Dice dice(~seed);
-  Target target{.sm = dice.oneIn(6) ? 89 : 0, .threads = dice.oneOf({1, 1, 2, 3})};
+  Target target = dice.oneIn(6) ? Target::cuda(89) : Target();
+  target.threads = dice.oneOf({1, 1, 2, 3});
   std::vector<Plan> plans = sweepModule(module, {target});
   for (const Plan &plan : plans)
     ASSERT_EQ(mismatch(interpret(plan.graph, arguments), expected), "") << printGraph(module.entry) << "became\n"
                                                                         << printGraph(plan.graph);
   const Plan &chosen = plans[dice.below(plans.size())];
-  if (!target.isGpu())
+  if (!target.processor->isDevice)
     EXPECT_EQ(mismatch(runCompiled(chosen.program, arguments), expected), "") << printGraph(chosen.graph);
 }
 

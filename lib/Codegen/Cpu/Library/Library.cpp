@@ -13,8 +13,9 @@ namespace {
 void emitLapack(KernelBuilder &k) {
   cpu::LapackPlan plan = planLapack(k.kernel);
   if (std::max({plan.rows, plan.columns, plan.work, plan.realWork}) > INT32_MAX)
-    throw Error(ExitCode::Unsupported, "error: a " + std::to_string(plan.rows) + " by " + std::to_string(plan.columns) +
-                                           " matrix is too large for LAPACK's 32-bit integers");
+    throw Error(ExitCode::Unsupported, "",
+                "a " + std::to_string(plan.rows) + " by " + std::to_string(plan.columns) +
+                    " matrix is too large for LAPACK's 32-bit integers");
   k.callRuntime("snug_lapack", nullptr, {k.launch(), embedPlan(k, plan)});
 }
 

@@ -69,8 +69,8 @@ Ir comparatorFunction(KernelBuilder &k, const cpu::SortPlan &plan, const ScalarF
 void emitSort(KernelBuilder &k) {
   cpu::SortPlan plan = planSort(k.kernel);
   if (plan.length > UINT32_MAX)
-    throw Error(ExitCode::Unsupported, "error: cannot sort " + std::to_string(plan.length) +
-                                           " elements along one dimension: the limit is 2^32 - 1");
+    throw Error(ExitCode::Unsupported, "",
+                "cannot sort " + std::to_string(plan.length) + " elements along one dimension: the limit is 2^32 - 1");
   SmallVector<int64_t> widths;
   for (const Slot &slot : ArrayRef(k.kernel.slots).take_front(plan.operands))
     widths.push_back(byteWidth(slot.type));

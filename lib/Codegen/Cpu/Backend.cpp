@@ -1,0 +1,5 @@
+//===- Backend.cpp - Offers the CPU back end ------------------------------===//
+
+#include "snug/Codegen/Backend.h"
+
+const snug::Backend snug::kCpuBackend{kCpu, generateCpu};

@@ -1,0 +1,74 @@
+"""Effects put into random programs happen as often, and in the same order, in the smallest plan as in the module."""
+
+import random
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import steps_idioms as idioms
+from agrees import SNUG
+from generator import builder_for, generate
+
+DEFINITION = re.compile(r"^( +)(%\w+) = stablehlo\.\w+ .*(tensor<\w*>)$")
+IN_LOOPS = [idioms.simulation, idioms.stacked_layers]
+
+
+def with_effects(text, choices):
+    """Returns the module, and the effects at the top level of its entry."""
+    lines, outermost, openers = [], [], []
+    for number, line in enumerate(text.splitlines()):
+        lines.append(line)
+        opener = openers.pop() if line.lstrip().startswith("}") else ""
+        if line.endswith("{"):
+            openers.append(opener + line)
+        found = DEFINITION.match(line)
+        in_combiner = any(not re.search(r"module |func\.func|cond \{|\.case|\.if", opener) for opener in openers)
+        if found and not in_combiner and ".while" not in line and choices.random() < 0.08:
+            indent, value, type_ = found.groups()
+            operand = f"({value}) {{has_side_effect = true}} : ({type_})"
+            reads = choices.choice([operand, "() {has_side_effect = true} : ()"])
+            lines.append(f"{indent}stablehlo.custom_call @e{number}{reads} -> ()")
+            outermost += [f"e{number}"] * ("@main" in openers[-1])
+    return "\n".join(lines), outermost
+
+
+def trace(printed):
+    """The effects of a graph's text in order, with each `for` unrolled, and any other region taken once."""
+    frames = [([], 1)]
+    for line in printed.splitlines():
+        if line.lstrip().startswith("}"):
+            effects, trips = frames.pop()
+            frames[-1][0].extend(effects * trips)
+        if found := re.search(r'target="(e\d+)"', line):
+            frames[-1][0].append(found[1])
+        if line.endswith("{"):
+            frames.append(([], int(found[1]) if (found := re.search(r"trips=(\d+)", line)) else 1))
+    return frames[0][0]
+
+
+def check(program, path):
+    text, outermost = with_effects(program.lowered.as_text(), random.Random(program.seed))
+    path.write_text(text)
+
+    def traced(step):
+        done = subprocess.run([Path(SNUG).with_name("snug-opt"), path, step], capture_output=True, text=True)
+        assert done.returncode in (0, 3), done.stderr
+        return trace(done.stdout)
+
+    expected = traced("--snug-prepare")
+    assert [effect for effect in expected if effect in outermost] == outermost
+    for settings in "threads=3", "temp-limit=0,threads=2", "temp-limit=0,target=sm_89":
+        assert traced(f"--snug-print-plan=graph,{settings}") == expected
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_in_a_random_program(seed, tmp_path):
+    check(generate(seed), tmp_path / "m.mlir")
+
+
+@pytest.mark.parametrize("step", IN_LOOPS, ids=lambda step: step.__name__)
+def test_in_loops_that_a_gradient_would_replay(step, tmp_path):
+    seeds = [seed for seed in range(200) if (b := builder_for(seed)).streaming and b.differentiable]
+    for seed in seeds[:3]:
+        check(generate(seed, 1, step), tmp_path / "m.mlir")

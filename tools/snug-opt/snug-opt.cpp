@@ -2,6 +2,7 @@
 
 #include "Steps.h"
 
+#include "snug/Graph/Effects.h"
 #include "snug/Graph/Text.h"
 #include "snug/Import/Export.h"
 #include "snug/Import/Import.h"
@@ -56,6 +57,8 @@ ExitCode attempt(llvm::function_ref<void()> action) {
 
 void runSteps(Module module, const Options &options) {
   bool hasPrinted = false;
+  if (!options.steps.empty())
+    module.entry = threadEffects(module.entry);
   for (const auto &[step, settings] : options.steps) {
     if (std::string fault = findGraphFault(module.entry, step.form); !fault.empty())
       settings.fail("an earlier step is missing, for " + fault);

@@ -3,6 +3,7 @@
 #include "LoopMoves.h"
 
 #include "Tiling/TileBody.h"
+#include "snug/Graph/Effects.h"
 #include "snug/Transforms/Pinning.h"
 
 #include <llvm/ADT/SetVector.h>
@@ -108,7 +109,8 @@ Graph unrollTwice(const Graph &graph, NodeId id) {
     Values carries;
     for (int step = 0; step < steps; ++step) {
       for (auto [carry, argument] : llvm::zip_first(carries, llvm::drop_begin(arguments)))
-        argument = b.add(Op::Materialize, {carry}, {Shape(b.shapeOf(carry))}).front();
+        argument =
+            isToken(b.shapeOf(carry)) ? carry : b.add(Op::Materialize, {carry}, {Shape(b.shapeOf(carry))}).front();
       arguments.front() = addAffine(b, index, steps, first + step);
       carries = b.inlineGraph(body, arguments);
     }

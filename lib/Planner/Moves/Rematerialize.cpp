@@ -4,6 +4,7 @@
 
 #include "PostOrder.h"
 #include "snug/Graph/Builder.h"
+#include "snug/Graph/Effects.h"
 #include "snug/Transforms/Pinning.h"
 
 #include <fmt/format.h>
@@ -32,6 +33,9 @@ llvm::DenseSet<NodeId> continuedLoops(const Graph &graph) {
   }
   return loops;
 }
+
+/// Nothing is known of what an opaque call costs, or of whether it gives the same twice.
+bool runsOnce(const Node &node) { return node.op == Op::Opaque || hasEffect(node); }
 
 class Rematerializer {
 public:
@@ -110,7 +114,7 @@ private:
     for (size_t next = 0; next < recomputed.size() && candidate.isPossible; ++next) {
       const Group &group = groups[recomputed[next]];
       candidate.seconds += draft.steps[recomputed[next]].seconds;
-      candidate.isPossible = graph[group.root].op != Op::Opaque && recomputed.size() < kMostRecomputedGroups;
+      candidate.isPossible = !runsOnce(graph[group.root]) && recomputed.size() < kMostRecomputedGroups;
       for (const Group::Read &read : group.reads)
         if (auto other = numbers.find(read.value); other != numbers.end()) {
           candidate.neighbours.push_back(other->second);
@@ -188,7 +192,7 @@ private:
       if (draft.traits[value].role == Role::Leaf)
         return graph[value].op != Op::Undefined;
       return homeOf(value) >= 0 && homeOf(value) <= peak && draft.grouping.isKept(value) && !dropped.contains(value) &&
-             (outlivesPeak(value) || graph[value].op == Op::Opaque);
+             (outlivesPeak(value) || runsOnce(graph[value]));
     };
     auto lookUp = [&](Value value) { return isKept(value) ? early(value) : late(value); };
     auto needs = [&](int id, llvm::function_ref<void(int)> push) {

@@ -11,6 +11,7 @@
 #include "RegionBuilder.h"
 #include "Replay.h"
 #include "Rewriting.h"
+#include "snug/Graph/Effects.h"
 
 #include <cmath>
 
@@ -229,7 +230,11 @@ std::optional<Graph> replaySegments(const Graph &graph, NodeId forward, int leve
   if (largest == reads.end())
     return std::nullopt;
   NodeId backward = largest->first;
-  Node repeatable = withNodesPinned(loop.node, replayedNodes(loop, largest->second));
+  // Effects that no stack depends on are dead in a replay.
+  std::vector<NodeId> replayed = replayedNodes(loop, largest->second);
+  if (llvm::any_of(replayed, [&](NodeId id) { return hasEffect(loop.body()[id]); }))
+    return std::nullopt;
+  Node repeatable = withNodesPinned(loop.node, replayed);
   SegmentReplayer replayer(Loop{repeatable}, Loop{graph[backward]}, largest->second);
   int64_t length = replayer.segmentLength(loop.trips(), levels);
   if (length == 0)

@@ -3,6 +3,7 @@
 #include "RegionBuilder.h"
 #include "Replay.h"
 #include "Rewriting.h"
+#include "snug/Graph/Effects.h"
 
 #include <set>
 
@@ -52,7 +53,8 @@ struct Step {
   std::vector<NodeId> nodes;
 };
 
-/// Walks back from the stacks' updates, and stops at the results of folds and loops that fit in `spareBytes`.
+/// Walks back from the stacks' updates, and stops at effects, and at the results of folds and loops that fit in
+/// `spareBytes`.
 Step stepOf(const Graph &body, ArrayRef<Stack> stacks, int64_t spareBytes) {
   std::set<Value> wanted;
   for (const Stack &stack : stacks)
@@ -64,7 +66,7 @@ Step stepOf(const Graph &body, ArrayRef<Stack> stacks, int64_t spareBytes) {
     int64_t bytes = body.shapeOf(value).bytes();
     bool isSaved = (node.op == Op::Reduce || node.op == Op::Dot || isLoop(node.op)) && bytes > 0 && bytes <= spareBytes;
     spareBytes -= isSaved ? bytes : 0;
-    if (isSaved || node.op == Op::Parameter) {
+    if (isSaved || node.op == Op::Parameter || hasEffect(node)) {
       step.inputs.push_back(value);
     } else if (step.nodes.empty() || step.nodes.back() != value.node) {
       step.nodes.push_back(value.node);

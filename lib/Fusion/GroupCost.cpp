@@ -9,27 +9,19 @@
 namespace snug {
 namespace {
 
-/// The largest packed panels of a CPU contraction.
-constexpr int64_t kPanelBytes = 768 * kKiB;
-
 void addContraction(const Graph &graph, const Node &node, const Machine &machine, GroupCost &cost) {
   ProductSize size = productSizeOf(graph, node);
   DType type = node.shape().type;
-  auto rows = double(size.rows), columns = double(size.columns), depth = double(size.depth);
-  // Each factor is packed, and each sum leaves its registers, at the price of this many multiply-adds.
-  double packing = machine.processor.packingCost, storing = 6;
+  ProductPrice price = machine.processor.priceProduct(size, type);
   // A convolution's vectors run along its features, however few.
   double lanesUsed = node.op == Op::Convolution && machine.processor.hasHostThreads
-                         ? std::min(1.0, std::min(rows, columns) * double(byteWidth(type)) / 64)
+                         ? std::min(1.0, double(std::min(size.rows, size.columns) * byteWidth(type)) / 64)
                          : 1;
   cost.flops += 2 * size.terms();
-  cost.seconds +=
-      2 * size.terms() * machine.flop(type) / lanesUsed * (1 + packing / rows + packing / columns + storing / depth);
-  cost.points = double(node.shape().elements()) * std::max(0.25, depth / 1024);
-  if (machine.processor.packsPanels)
-    cost.workspace =
-        std::min(kPanelBytes, (std::min<int64_t>(size.rows, 128) + std::min<int64_t>(size.columns, 512)) *
-                                  std::min<int64_t>(size.depth, 256) * std::max<int64_t>(byteWidth(type), 4));
+  cost.seconds += 2 * size.terms() * machine.flop(type) / lanesUsed * price.effort;
+  // The price counts idle multiprocessors already.
+  cost.points = std::max(double(node.shape().elements()), machine.processor.pointsToFill);
+  cost.workspace = price.workspace;
 }
 
 void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machine, GroupCost &cost) {

@@ -8,6 +8,7 @@
 
 #include "snug/Kernel/Kernel.h"
 #include "snug/Target/CpuPlans.h"
+#include "snug/Target/Processor.h"
 
 namespace snug {
 
@@ -24,6 +25,7 @@ struct ContractionSchedule {
 /// With `inBounds`, the schedule may be used only if factors that are guarded loads stay inside their slots. Both
 /// schedules give the same bits.
 ContractionSchedule scheduleContraction(const Kernel &kernel, bool inBounds);
+ProductPrice priceCpuProduct(const ProductSize &size, DType type);
 
 cpu::SortPlan planSort(const Kernel &kernel);
 cpu::FftPlan planFft(const Kernel &kernel);

@@ -205,6 +205,7 @@ bool isAlignedRun(ArrayRef<Expr> exprs, ExprId index, int axis, int lanes);
 /// Whether one instruction can add a run of F32 elements to memory.
 inline bool hasVectorAtomics(const Target &target) { return gpuModelOf(target).hasVectorAtomics; }
 
+ProductPrice priceGpuProduct(const ProductSize &size, DType type);
 int64_t gpuWorkspace(const Kernel &kernel, const Target &target);
 
 } // namespace snug

@@ -7,6 +7,8 @@
 
 #pragma once
 
+#include "snug/Graph/DType.h"
+
 #include <llvm/ADT/ArrayRef.h>
 
 #include <string_view>
@@ -14,7 +16,16 @@
 namespace snug {
 
 struct Kernel;
+struct ProductSize;
 struct Target;
+
+/// What a scheduler makes of a product of plain, row-major arrays.
+struct ProductPrice {
+  /// Its time over that of its multiply-adds alone, on a processor that they fill.
+  double effort = 1;
+  /// For each thread.
+  int64_t workspace = 0;
+};
 
 struct Processor {
   /// As `--target` spells it. With `hasVersions` a number follows, as in sm_90.
@@ -58,8 +69,7 @@ struct Processor {
 
   /// A contraction copies its factors to a workspace first, so that wait is not hidden by its arithmetic.
   bool packsPanels;
-  /// Bringing in one element of a factor, in multiply-adds.
-  double packingCost;
+  ProductPrice (*priceProduct)(const ProductSize &, DType);
   /// In expressions. LLVM's time grows faster than a function's length, and long kernels spill.
   int largestKernel;
 };

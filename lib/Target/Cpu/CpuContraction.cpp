@@ -12,9 +12,13 @@
 
 #include "snug/Target/CpuLibrary.h"
 
+#include "snug/Graph/Folds.h"
+#include "snug/Kernel/ExprBuilder.h"
 #include "snug/Support/Arithmetic.h"
 
 #include <llvm/ADT/STLExtras.h>
+
+#include <map>
 
 namespace snug {
 namespace {
@@ -320,7 +324,41 @@ private:
   int64_t lanes;
 };
 
+Kernel plainProduct(int64_t rows, int64_t columns, int64_t depth, DType type) {
+  ExprBuilder exprs;
+  ExprId row = exprs.axis(0, rows), column = exprs.axis(1, columns), term = exprs.axis(2, depth);
+  ContractionKernel body{.axes = {{rows}, {columns}, {depth, AxisKind::Reduced}},
+                         .lhs = exprs.load(0, type, rows * depth, exprs.linear({{depth, row}, {1, term}})),
+                         .rhs = exprs.load(1, type, depth * columns, exprs.linear({{columns, term}, {1, column}})),
+                         .type = type,
+                         .stores = {{{2}, {exprs.argument(0, type)}, exprs.linear({{columns, row}, {1, column}})}}};
+  body.exprs = exprs.all();
+  return {.slots = {{type, rows * depth}, {type, depth * columns}, {type, rows * columns, true}},
+          .body = std::move(body)};
+}
+
 } // namespace
+
+ProductPrice priceCpuProduct(const ProductSize &size, DType type) {
+  // The choice of a schedule ignores what all have in common: in terms of a sum, the cost of its leaving the registers,
+  // and in columns of the result, that of bringing in a row of A.
+  constexpr double kStoringTerms = 6, kFetchingColumns = 10;
+  // A search prices the same few sizes thousands of times.
+  thread_local std::map<std::tuple<int64_t, int64_t, int64_t, DType>, ProductPrice> known;
+  type = isHalf(type) ? DType::F32 : type;
+  auto [entry, isNew] = known.try_emplace({size.rows, size.columns, size.depth, type});
+  if (isNew) {
+    Kernel kernel = plainProduct(size.rows, size.columns, size.depth, type);
+    Scheduler given(kernel, true, false), swapped(kernel, true, true);
+    const Scheduler &best = swapped.cycles < given.cycles ? swapped : given;
+    const ContractionPlan &plan = best.schedule.plan;
+    double vectors = size.terms() / double(size.batch) * double(byteWidth(type)) / kLineBytes;
+    entry->second = {best.cycles / vectors + kStoringTerms / double(size.depth) +
+                         kFetchingColumns / double(plan.columns),
+                     plan.workerBytes()};
+  }
+  return entry->second;
+}
 
 ContractionSchedule scheduleContraction(const Kernel &kernel, bool inBounds) {
   Scheduler given(kernel, inBounds, false), swapped(kernel, inBounds, true);

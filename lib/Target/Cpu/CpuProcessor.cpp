@@ -34,7 +34,7 @@ const Processor kCpu{.name = "cpu",
                      .leastTiledBytes = kMiB,
                      .firstTileBytes = kMiB / 2,
                      .packsPanels = true,
-                     .packingCost = 10,
+                     .priceProduct = priceCpuProduct,
                      .largestKernel = 800};
 
 } // namespace snug

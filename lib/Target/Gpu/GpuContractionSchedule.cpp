@@ -8,6 +8,7 @@
 
 #include "GpuScheduler.h"
 
+#include "snug/Graph/Folds.h"
 #include "snug/Support/Arithmetic.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -249,6 +250,18 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
   llvm::append_range(order, pass.rows.axes);
   llvm::append_range(order, pass.columns.axes);
   finishSplit(sum, order, pass.splits, kernelSlots() + partials.read());
+}
+
+ProductPrice priceGpuProduct(const ProductSize &size, DType type) {
+  // The card that the processor's prices describe, with no tensor cores, and each factor a load and its index.
+  constexpr int64_t kMultiprocessors = 40, kSumRegisters = 64;
+  constexpr double kRate = 128, kFactorCost = 4;
+  int64_t sumBytes = std::max<int64_t>(byteWidth(type), 4);
+  CostModel model{
+      {size.batch, size.rows, size.columns, size.depth}, kMultiprocessors, sumBytes, kRate, kFactorCost, kFactorCost};
+  int64_t factorBytes = size.batch * (size.rows + size.columns) * size.depth * sumBytes;
+  Choice best = choose(model, 0, kGpuBlockSize * kSumRegisters * 4 / sumBytes, std::min(factorBytes / 2, 8 * kMiB));
+  return {model.cycles(best.tile, best.splits) * kRate * kMultiprocessors / size.terms()};
 }
 
 } // namespace snug

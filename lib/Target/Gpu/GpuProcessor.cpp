@@ -48,7 +48,7 @@ const Processor kCudaGpu{.name = "sm_",
                          .leastTiledBytes = 64 * kMiB,
                          .firstTileBytes = 256 * kMiB,
                          .packsPanels = false,
-                         .packingCost = 24,
+                         .priceProduct = priceGpuProduct,
                          .largestKernel = 400};
 
 const GpuModel &gpuModelOf(const Target &target) {

@@ -55,6 +55,10 @@ def graph_of(snug, tmp_path):
     return run
 
 
+def test_utf16_with_no_mark_is_named(graph_of):
+    assert "UTF-16 with no byte-order mark" in graph_of(HLO.encode("utf-16-le"), expect=2)
+
+
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
 def test_a_module_reads_the_same_however_it_was_saved(graph_of, save):
     expected = graph_of(HLO)

@@ -112,3 +112,14 @@ def test_a_module_that_does_not_parse_is_named_as_the_reason(snug: Snug, tmp_pat
     module.write_text(module.read_text().replace("broadcast(%x)", "broadcast(%x"))
     assert module.name in snug.json("report", tmp_path)["snug_error"]
     assert "what snug would need is unknown" in snug("report", tmp_path).stdout
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_dump_and_a_saved_report_read_the_same_from_powershell(snug: Snug, tmp_path: Path, style: str) -> None:
+    write_dump(tmp_path, 4096, style)
+    expected = snug.json("report", tmp_path)
+    (tmp_path / "saved.json").write_text(json.dumps(expected, indent=1))
+    for file in tmp_path.glob("*.*"):
+        file.write_bytes(file.read_text().replace("\n", "\r\n").encode("utf-16"))
+    assert snug.json("report", tmp_path) == expected
+    assert snug.json("report", tmp_path / "saved.json")["buffers"] == expected["buffers"]

@@ -5,7 +5,7 @@
 //
 //   %2 = token[] parameter()
 //   %3 = token[] opaque(%0, %2) "custom call 'print'" effect
-//   %4 = f32[8], token[] for(%1, %3) trips=5 {...}
+//   %4 = f32[8] token[] for(%1, %3) trips=5 workers=1 {...}
 //   return %4#0, %4#1
 //
 // A graph with effects takes one token and returns one. The verifier requires that

@@ -324,12 +324,14 @@ private:
   int64_t lanes;
 };
 
-Kernel plainProduct(int64_t rows, int64_t columns, int64_t depth, DType type) {
+Kernel plainProduct(int64_t rows, int64_t columns, int64_t depth, DType type, bool transposesB) {
   ExprBuilder exprs;
   ExprId row = exprs.axis(0, rows), column = exprs.axis(1, columns), term = exprs.axis(2, depth);
   ContractionKernel body{.axes = {{rows}, {columns}, {depth, AxisKind::Reduced}},
                          .lhs = exprs.load(0, type, rows * depth, exprs.linear({{depth, row}, {1, term}})),
-                         .rhs = exprs.load(1, type, depth * columns, exprs.linear({{columns, term}, {1, column}})),
+                         .rhs = exprs.load(1, type, depth * columns,
+                                           transposesB ? exprs.linear({{depth, column}, {1, term}})
+                                                       : exprs.linear({{columns, term}, {1, column}})),
                          .type = type,
                          .stores = {{{2}, {exprs.argument(0, type)}, exprs.linear({{columns, row}, {1, column}})}}};
   body.exprs = exprs.all();
@@ -348,7 +350,7 @@ ProductPrice priceCpuProduct(const ProductSize &size, DType type) {
   type = isHalf(type) ? DType::F32 : type;
   auto [entry, isNew] = known.try_emplace({size.rows, size.columns, size.depth, type});
   if (isNew) {
-    Kernel kernel = plainProduct(size.rows, size.columns, size.depth, type);
+    Kernel kernel = plainProduct(size.rows, size.columns, size.depth, type, false);
     Scheduler given(kernel, true, false), swapped(kernel, true, true);
     const Scheduler &best = swapped.cycles < given.cycles ? swapped : given;
     const ContractionPlan &plan = best.schedule.plan;
@@ -356,6 +358,11 @@ ProductPrice priceCpuProduct(const ProductSize &size, DType type) {
     entry->second = {best.cycles / vectors + kStoringTerms / double(size.depth) +
                          kFetchingColumns / double(plan.columns),
                      plan.workerBytes()};
+    // How the factors lie, and so which is copied, is known only once the kernel is formed.
+    kernel = plainProduct(size.rows, size.columns, size.depth, type, true);
+    for (bool swaps : {false, true})
+      entry->second.workspace =
+          std::max(entry->second.workspace, Scheduler(kernel, true, swaps).schedule.plan.workerBytes());
   }
   return entry->second;
 }

@@ -1,4 +1,4 @@
-// RUN: snug compile %s --threads 2 --temp-limit 26KiB --emit plan -o - | FileCheck %s
+// RUN: snug compile %s --threads 2 --temp-limit 34KiB --emit plan -o - | FileCheck %s
 
 // The product is made twice, so each copy must add in one order, even in a short last tile.
 // CHECK-NOT: reduce k{{.*}} arg1

@@ -1,6 +1,7 @@
 //===- GroupCost.cpp - What one kernel is expected to cost ----------------===//
 
 #include "snug/Fusion/GroupCost.h"
+#include "snug/Support/Error.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -8,6 +9,12 @@
 
 namespace snug {
 namespace {
+
+/// In elementwise operations: each level of a merge for one element, and one step of a scan, which waits for the last.
+constexpr double kMergeCost = 16, kScanStepCost = 8;
+/// Beside a product's, a factorisation's multiply-adds run this much slower, and each element of the matrix costs this
+/// many more, in steps that have no vectors.
+constexpr double kFactorisationLoss = 1.3, kScalarStepCost = 32;
 
 void addContraction(const Graph &graph, const Node &node, const Machine &machine, GroupCost &cost) {
   ProductSize size = productSizeOf(graph, node);
@@ -35,12 +42,12 @@ void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machi
   switch (node.op) {
   case Op::Sort: {
     cost.flops = elements * std::log2(2 * double(node.shape().dims[node.dim()]));
-    cost.seconds += cost.flops * 16 * node.resultCount() * operation;
+    cost.seconds += cost.flops * kMergeCost * node.resultCount() * operation;
     break;
   }
   case Op::Scan:
     cost.flops = elements;
-    cost.seconds += elements * 8 * operation;
+    cost.seconds += elements * kScanStepCost * operation;
     break;
   case Op::PlanarFft: {
     int64_t length = first.dims[node.as<PlanarFftAttrs>().dim];
@@ -51,13 +58,19 @@ void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machi
     cost.seconds += cost.flops * (machine.processor.hasHostThreads ? machine.flop(first.type) * charged : operation);
     break;
   }
-  default: {
-    // Solves and factorisations: a multiply-add or so for each element and each row of the matrix.
+  case Op::TriangularSolve:
+  case Op::Cholesky:
+  case Op::Lapack: {
+    // A multiply-add or so for each element and each row of the matrix.
     auto order = double(first.dims.back()), solved = double(node.shape().elements());
     cost.flops = solved * order;
-    cost.seconds += cost.flops * machine.flop(first.type) * (1.3 + 8 * elements / std::max(solved, 1.0) / order * 4);
+    cost.seconds += cost.flops * machine.flop(first.type) *
+                    (kFactorisationLoss + kScalarStepCost * elements / std::max(solved, 1.0) / order);
     cost.points = solved / 4;
+    break;
   }
+  default:
+    SNUG_UNREACHABLE("no price for " + std::string(nameOf(node.op)));
   }
 }
 

@@ -100,8 +100,11 @@ Tensor stridedView(const Node &node, ArrayRef<Tensor> operands) {
       strides[d] = -dense[d];
     }
     break;
-  default:
+  case Op::DynamicSlice:
     base = clampedOffset(x.shape(), shape, operands.drop_front());
+    break;
+  default:
+    SNUG_UNREACHABLE("not a strided view");
   }
 
   Tensor result(shape);

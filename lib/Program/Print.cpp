@@ -17,9 +17,11 @@ std::string spell(const Program &program, BufferId id) {
     return fmt::format("out{}", buffer.index);
   case Storage::Constant:
     return fmt::format("const{}", buffer.index);
-  default:
-    return fmt::format("b{}", id);
+  case Storage::Arena:
+  case Storage::Frame:
+    break;
   }
+  return fmt::format("b{}", id);
 }
 
 std::string describeLaunch(const Program &program, const Step &step) {
@@ -41,9 +43,10 @@ std::string describe(const Program &program, const Step &step) {
                        step.workers > 1 ? fmt::format(" on {} workers", step.workers) : "");
   case Step::Kind::Case:
     return "case " + spell(program, step.buffers[0]);
-  default:
-    return fmt::format("call f{}", step.function);
+  case Step::Kind::Call:
+    break;
   }
+  return fmt::format("call f{}", step.function);
 }
 
 void printBlock(const Program &program, const Block &block, int depth, std::string &text) {

@@ -2,8 +2,8 @@
 
 #include "snug/Report/Report.h"
 
-#include "snug/Report/Buffers.h"
 #include "Render/Html.h"
+#include "snug/Report/Buffers.h"
 #include "snug/Report/Outline.h"
 
 #include <fmt/format.h>

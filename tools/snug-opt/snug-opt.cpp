@@ -20,6 +20,8 @@
 namespace snug::opt {
 
 void compareValues(const Graph &before, const Graph &after, std::string_view step) {
+  if (llvm::any_of(before.nodes, [](const Node &node) { return llvm::any_of(node.shapes, isToken); }))
+    throw Error(ExitCode::Unsupported, "", "--verify cannot run a graph that has effects");
   std::vector<Tensor> arguments = randomArguments(before, /*seed=*/1);
   std::vector<Tensor> expected = interpret(before, arguments), actual = interpret(after, arguments);
   // A complex result may have become pairs of reals.
@@ -57,6 +59,8 @@ ExitCode attempt(llvm::function_ref<void()> action) {
 
 void runSteps(Module module, const Options &options) {
   bool hasPrinted = false;
+  if (options.verify)
+    requireRunnable(module);
   if (!options.steps.empty())
     module.entry = threadEffects(module.entry);
   for (const auto &[step, settings] : options.steps) {

@@ -8,6 +8,7 @@
 
 #include "ComplexMath.h"
 #include "Simplify/Rules.h"
+#include "snug/Support/Error.h"
 #include "snug/Transforms/Passes.h"
 
 #include <cstring>
@@ -129,6 +130,8 @@ private:
     case Op::Cholesky:
       return factorComplexCholesky(builder, operands[0]);
     default:
+      SNUG_CHECK(isMap(node.op) || node.op == Op::Undefined || node.op == Op::DynamicUpdateSlice,
+                 "no complex form of " + std::string(nameOf(node.op)));
       return partByPart(node, operands);
     }
   }

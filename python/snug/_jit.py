@@ -50,7 +50,8 @@ class _Call:
 
     def passed_by(self) -> list[int | str]:
         args, kwargs = self.dynamic
-        return [at for at, value in (*enumerate(args), *sorted(kwargs.items())) for _ in jax.tree.leaves(value)]
+        passed: list[tuple[int | str, Any]] = [*enumerate(args), *sorted(kwargs.items())]
+        return [at for at, value in passed for _ in jax.tree.leaves(value)]
 
     def key(self) -> tuple[Any, ...]:
         static = tuple((at, type(value), value) for at, value in self.static.items())

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -31,6 +32,12 @@ std::string fields(std::initializer_list<std::pair<uint64_t, int>> valuesAndWidt
   return bytes;
 }
 
+/// It starts with its end record, which minizip does not find there.
+bool isEmptyArchive(const std::string &path) {
+  std::string start(kEnd.size(), '\0');
+  return std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)) && start == kEnd;
+}
+
 } // namespace
 
 ZipReader::ZipReader(std::string name) : path(std::move(name)) {
@@ -39,9 +46,8 @@ ZipReader::ZipReader(std::string name) : path(std::move(name)) {
     fail(std::string("cannot read: ") + std::strerror(errno));
   if (!S_ISREG(status.st_mode))
     fail("the inputs must be a regular file");
-  // minizip takes an end record at the very start for none.
-  constexpr int64_t kEmptyArchiveBytes = 22;
-  if (file.reset(unzOpen64(path.c_str())); !file && status.st_size == kEmptyArchiveBytes)
+  file.reset(unzOpen64(path.c_str()));
+  if (!file && isEmptyArchive(path))
     return;
   if (!file)
     fail("not an .npz file, or a truncated one\nnote: write it with numpy.savez(path, arg0=..., arg1=...)");

@@ -39,12 +39,12 @@ void TextInput::fail(const std::string &message, const std::string &advice) cons
   throw Error(ExitCode::BadInput, fileName, message + (advice.empty() ? "" : "\nnote: " + advice));
 }
 
-bool TextInput::readChunk(std::string &into) {
+void TextInput::readChunk(std::string &into) {
   size_t before = into.size();
   if (!file) {
     into += memory.substr(0, kChunkBytes);
     memory.remove_prefix(into.size() - before);
-    return into.size() > before;
+    return;
   }
   into.resize(before + kChunkBytes);
   int count = gzread(file, into.data() + before, kChunkBytes), status = Z_OK;
@@ -54,23 +54,32 @@ bool TextInput::readChunk(std::string &into) {
   if (status != Z_OK)
     fail("this gzip file is damaged or cut short");
   into.resize(before + count);
-  return count > 0;
 }
 
 void TextInput::begin() {
   readChunk(buffer);
   if (llvm::hasUTF16ByteOrderMark({buffer.data(), buffer.size()})) {
-    std::string bytes = std::exchange(buffer, {});
-    while (readChunk(bytes))
-      if (bytes.size() > kMostHeldBytes)
-        fail("this UTF-16 file is larger than the limit of 2 GiB", "save it as UTF-8");
-    if (!llvm::convertUTF16ToUTF8String(llvm::ArrayRef(bytes.data(), bytes.size()), buffer))
-      fail("this UTF-16 file is damaged or cut short");
+    utf16 = std::exchange(buffer, {});
+    decodeUtf16();
   }
   while (std::string_view(buffer).substr(position).starts_with("\xEF\xBB\xBF"))
     position += 3;
   unifyLineEnds(0);
 }
+
+void TextInput::decodeUtf16() {
+  constexpr size_t kUnitBytes = 2;
+  // A chunk may end in half a surrogate pair, which waits for the next.
+  for (size_t waiting : {size_t(0), hasMore() ? kUnitBytes : 0})
+    if (std::string text; llvm::convertUTF16ToUTF8String(llvm::ArrayRef(utf16.data(), utf16.size() - waiting), text)) {
+      buffer += text;
+      utf16.erase(kUnitBytes, utf16.size() - waiting - kUnitBytes);
+      return;
+    }
+  fail("this UTF-16 file is damaged or cut short");
+}
+
+bool TextInput::hasMore() const { return file ? !gzeof(file) : !memory.empty(); }
 
 void TextInput::unifyLineEnds(size_t from) {
   if (!followsReturn && buffer.find('\r', from) == std::string::npos)
@@ -85,13 +94,16 @@ void TextInput::unifyLineEnds(size_t from) {
 void TextInput::refill(size_t wanted) {
   if (!std::exchange(hasBegun, true))
     begin();
-  if (position >= kChunkBytes && (file ? !gzeof(file) : !memory.empty())) {
+  if (position >= kChunkBytes) {
     buffer.erase(0, position);
     position = 0;
   }
-  for (size_t end = buffer.size();
-       end - position < wanted && (file ? !gzeof(file) : !memory.empty()) && readChunk(buffer); end = buffer.size())
+  for (size_t end = buffer.size(); end - position < wanted && hasMore(); end = buffer.size()) {
+    readChunk(utf16.empty() ? buffer : utf16);
+    if (!utf16.empty())
+      decodeUtf16();
     unifyLineEnds(end);
+  }
 }
 
 std::string TextInput::readAll() {

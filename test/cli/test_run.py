@@ -184,3 +184,11 @@ def test_a_side_effect_that_no_result_needs_is_refused(snug: Snug, body: str) ->
     call = "stablehlo.custom_call @tell(%i) {has_side_effect = true} : (tensor<i32>) -> ()\n"
     text = f"func.func @main(%i: tensor<i32>) {{\n{body.replace('CALL', call)}\nreturn\n}}"
     assert "tell" in snug("compile", "-", "-o", "m.so", input=text, expect=4).stderr
+
+
+def test_only_a_real_empty_archive_reads_as_one(snug: Snug) -> None:
+    Path("one.hlo").write_text("ENTRY main {\n  ROOT one = f32[] constant(1)\n}\n")
+    np.savez("in.npz")
+    assert run(snug, "one.hlo", "--inputs", "in.npz") == 1
+    Path("in.npz").write_bytes(b"x" * Path("in.npz").stat().st_size)
+    assert "not an .npz file" in snug("run", "one.hlo", "--inputs", "in.npz", expect=2).stderr

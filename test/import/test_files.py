@@ -55,6 +55,14 @@ def graph_of(snug, tmp_path):
     return run
 
 
+@pytest.mark.parametrize("shift", ["", " "])
+@pytest.mark.parametrize("order", ["utf-16-le", "utf-16-be"])
+def test_utf16_may_be_cut_anywhere_as_it_is_read(graph_of, order, shift):
+    saved = f"\ufeff//{shift}{chr(0x1F600) * 50_000}\n{HLO}".encode(order)
+    assert graph_of(saved) == graph_of(HLO)
+    assert "cut short" in graph_of(saved[:-1], expect=2)
+
+
 def test_utf16_with_no_mark_is_named(graph_of):
     assert "UTF-16 with no byte-order mark" in graph_of(HLO.encode("utf-16-le"), expect=2)
 

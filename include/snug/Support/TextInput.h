@@ -11,7 +11,7 @@ struct gzFile_s;
 namespace snug {
 
 /// Undoes gzip, a byte-order mark and the UTF-16 that one may announce, and ends each line with a newline. It holds
-/// only a small window of a UTF-8 file.
+/// only a small window of the file.
 class TextInput {
 public:
   /// "-" is standard input. Throws `Error` if the file cannot be read.
@@ -39,9 +39,10 @@ public:
 
 private:
   void refill(size_t wanted);
-  /// Returns false at the end of the file.
-  bool readChunk(std::string &into);
+  bool hasMore() const;
+  void readChunk(std::string &into);
   void begin();
+  void decodeUtf16();
   void unifyLineEnds(size_t from);
 
   std::string fileName;
@@ -49,6 +50,8 @@ private:
   std::string_view memory;
   bool hasBegun = false, followsReturn = false;
   std::string buffer;
+  /// Of a UTF-16 file: its mark, then what is not yet decoded.
+  std::string utf16;
   size_t position = 0;
 };
 

@@ -18,7 +18,6 @@
 namespace snug {
 namespace {
 
-constexpr int kMostThreads = Target::kMostThreads;
 constexpr const char *kPlanning = "Budget and plan", *kCode = "Code";
 
 using Parser = std::function<void(const std::string &)>;
@@ -97,9 +96,9 @@ public:
     };
     auto parseThreads = [&threads = options.threads](const std::string &given) {
       if (given == "auto")
-        threads = int(std::min<int64_t>(snug_usable_processors(), kMostThreads));
-      else if (llvm::StringRef(given).getAsInteger(10, threads) || threads < 1 || threads > kMostThreads)
-        reject("--threads", given, "a whole number from 1 to " + std::to_string(kMostThreads) + ", or auto");
+        threads = int(std::min<int64_t>(snug_usable_processors(), Target::kMostThreads));
+      else if (llvm::StringRef(given).getAsInteger(10, threads) || threads < 1 || threads > Target::kMostThreads)
+        reject("--threads", given, "a whole number from 1 to " + std::to_string(Target::kMostThreads) + ", or auto");
     };
     for (CLI::Option *option :
          {size("--memory-limit", "Bound arguments, outputs, constants and temporaries", budget.totalBytes),

@@ -320,9 +320,8 @@ private:
     int group = grouping.home[id] = found(id, id, {});
     groups[group].outputs.push_back({id});
     grouping.kept[id] = ~uint64_t(0);
-    bool isLoop = node.op == Op::For || node.op == Op::While;
     for (auto [operand, value] : llvm::enumerate(node.operands)) {
-      if (isLoop && int(operand) < node.resultCount())
+      if (isLoop(node.op) && int(operand) < node.resultCount())
         overwrite(value, group);
       require(value, group);
       groups[group].reads.push_back({traits.storageOf(value), double(graph.shapeOf(value).bytes()), true});

@@ -8,7 +8,7 @@
 namespace snug {
 
 std::string_view originOf(const Node &node) {
-  if (node.op == Op::For || node.op == Op::While)
+  if (isLoop(node.op))
     return "loop";
   return node.op == Op::Elementwise ? nameOf(node.as<ScalarOp>()) : nameOf(node.op);
 }

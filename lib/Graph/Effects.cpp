@@ -84,7 +84,7 @@ private:
     }
     added.push_back(token);
     loop.operands.insert(loop.operands.begin() + count, added.begin(), added.end());
-    SmallVector<Shape, 2> extra(llvm::map_range(added, [&](Value value) { return outer.shapeOf(value); }));
+    SmallVector<Shape, 2> extra = shapesOf(outer.graph(), added);
 
     Builder test;
     Values tested = addParameters(test, *condition, count, extra);

@@ -5,6 +5,13 @@
 
 namespace snug {
 
+SmallVector<Shape, 2> shapesOf(const Graph &graph, ArrayRef<Value> values) {
+  SmallVector<Shape, 2> shapes;
+  for (Value value : values)
+    shapes.push_back(graph.shapeOf(value));
+  return shapes;
+}
+
 std::vector<SmallVector<NodeId, 2>> usersOf(const Graph &graph) {
   std::vector<SmallVector<NodeId, 2>> users(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id)

@@ -13,7 +13,7 @@
 namespace snug {
 namespace {
 
-using Shapes = SmallVector<Shape, 4>;
+using Shapes = SmallVector<Shape, 2>;
 
 class NodeChecker {
 public:
@@ -344,12 +344,7 @@ private:
     return node.shapes[number];
   }
 
-  Shapes operandsFrom(int first) const {
-    Shapes shapes;
-    for (int i = first; i < operandCount(); ++i)
-      shapes.push_back(operand(i));
-    return shapes;
-  }
+  Shapes operandsFrom(int first) const { return shapesOf(graph, ArrayRef(node.operands).drop_front(first)); }
 
   void takes(int operands, int results = 1) const {
     require(count == results, "it has the wrong number of results");

@@ -3,6 +3,7 @@
 #include "Syntax.h"
 #include "snug/Graph/Builder.h"
 #include "snug/Graph/Effects.h"
+#include "snug/Graph/Limits.h"
 #include "snug/Graph/Text.h"
 #include "snug/Graph/Verify.h"
 #include "snug/Support/Error.h"
@@ -31,10 +32,6 @@ std::optional<uint64_t> parseElement(DType type, llvm::StringRef text) {
 namespace {
 
 using llvm::StringRef;
-
-/// As for any other input.
-constexpr int kDeepestNesting = 200;
-constexpr double kMostArrayBytes = 0x1p50;
 
 Attributes emptyAttributesOf(Op op) {
   switch (op) {
@@ -74,8 +71,7 @@ private:
   [[noreturn]] void fail(const std::string &what) const {
     StringRef before = whole.drop_back(rest.size());
     throw Error(ExitCode::BadInput,
-                fmt::format("{}:{}:{}", fileName, before.count('\n') + 1, before.size() - before.rfind('\n')),
-                std::string(what));
+                fmt::format("{}:{}:{}", fileName, before.count('\n') + 1, before.size() - before.rfind('\n')), what);
   }
 
   void skipBlanks() {
@@ -167,7 +163,7 @@ private:
     (*this)(shape.type, shape.dims);
     auto bytes = double(byteWidth(shape.type));
     for (int64_t extent : shape.dims)
-      if (bytes *= double(std::max<int64_t>(extent, 1)); extent < 0 || bytes > kMostArrayBytes)
+      if (bytes *= double(std::max<int64_t>(extent, 1)); extent < 0 || bytes > double(kMaxArrayBytes))
         fail("an extent is negative, or the array is larger than the limit of 1 PiB");
     return shape;
   }
@@ -208,8 +204,8 @@ private:
         fail("a combiner takes two operands");
       return combinerRegion(*combiner, type);
     }
-    if (depth == kDeepestNesting)
-      fail(fmt::format("regions nest deeper than the limit of {}", kDeepestNesting));
+    if (depth == kMaxNesting)
+      fail(fmt::format("regions nest deeper than the limit of {}", kMaxNesting));
     StringRef start = rest;
     Graph body = parseBody(depth + 1);
     // Equal regions are shared, as a callee's is.

@@ -252,7 +252,7 @@ private:
 
   void addControlFlow(const Operation &operation) {
     const Node &node = graph[operation.node];
-    int carried = node.op == Op::For || node.op == Op::While ? node.resultCount() : 0;
+    int carried = isLoop(node.op) ? node.resultCount() : 0;
     Buffers operands;
     for (auto [i, value] : llvm::enumerate(operation.values))
       operands.push_back(int(i) < carried && graph[value].op == Op::Undefined ? kNoBuffer : bufferOf(value));

@@ -209,7 +209,7 @@ void walkParetoFront(const Module &module, const PlanOptions &options, Measure m
                 source.file.empty() ? "" : fmt::format("{}:{}", printable(source.file), source.line),
                 fmt::format("a combiner or comparator holds a {}\nnote: write it with elementwise operations and "
                             "branches; a loop of known length can be unrolled",
-                            node.op == Op::For || node.op == Op::While ? "loop" : nameOf(node.op)));
+                            isLoop(node.op) ? "loop" : nameOf(node.op)));
   }
 }
 

@@ -58,7 +58,7 @@ Graph inlineRegions(const Graph &graph, Range nodes, bool last) {
       return builder.inlineGraph(last ? *node.regions.back() : *node.regions.front(), ArrayRef(arguments).drop_front());
     if (node.op == Op::For)
       arguments.insert(arguments.begin(), builder.scalar(DType::S64, 0));
-    return isLoop(node) || node.op == Op::Call ? builder.inlineGraph(*node.regions.back(), arguments) : Values{};
+    return isLoop(node.op) || node.op == Op::Call ? builder.inlineGraph(*node.regions.back(), arguments) : Values{};
   });
 }
 
@@ -125,8 +125,6 @@ Graph forwardFirstOperands(const Graph &graph, Range nodes) { return forwardOper
 Graph forwardLastOperands(const Graph &graph, Range nodes) { return forwardOperands(graph, nodes, true); }
 Graph inlineFirstRegions(const Graph &graph, Range nodes) { return inlineRegions(graph, nodes, false); }
 Graph inlineLastRegions(const Graph &graph, Range nodes) { return inlineRegions(graph, nodes, true); }
-
-bool isLoop(const Node &node) { return node.op == Op::While || node.op == Op::For; }
 
 Graph dropLoopOperands(const Graph &graph, NodeId loop, Range operands) {
   return rebuild(graph, {loop, loop + 1}, [&](Builder &builder, const Node &node, const Values &inputs) {

@@ -31,7 +31,6 @@ Graph forwardLastOperands(const Graph &graph, Range nodes);
 Graph inlineFirstRegions(const Graph &graph, Range nodes);
 Graph inlineLastRegions(const Graph &graph, Range nodes);
 
-bool isLoop(const Node &node);
 /// Stops a loop from taking these operands. Inside it they are zeros, and after it they are as they were.
 Graph dropLoopOperands(const Graph &graph, NodeId loop, Range operands);
 

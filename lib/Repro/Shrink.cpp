@@ -128,7 +128,8 @@ private:
 
       const Graph &graph = graphAt(best, path);
       for (auto [id, node] : llvm::enumerate(graph.nodes))
-        if (isLoop(node) || node.op == Op::Case || (node.op == Op::Call && seen.insert(node.regions[0].get()).second))
+        if (isLoop(node.op) || node.op == Op::Case ||
+            (node.op == Op::Call && seen.insert(node.regions[0].get()).second))
           for (int region = node.op == Op::While; region < int(node.regions.size()); ++region)
             pending.emplace_back(path).emplace_back(NodeId(id), region);
     }
@@ -137,7 +138,7 @@ private:
   void editLoopOperands(const Path &path, NodeId loop) {
     // An edit can move the loop. Whatever is in its place then has no operands to offer, or is another loop.
     auto operands = [&](const Graph &graph) {
-      return Range{0, loop < graph.size() && isLoop(graph[loop]) ? int(graph[loop].operands.size()) : 0};
+      return Range{0, loop < graph.size() && isLoop(graph[loop].op) ? int(graph[loop].operands.size()) : 0};
     };
     for (int pieces = 2; pieces < 2 * operands(graphAt(best, path)).end; pieces *= 2)
       sweep(path, pieces, operands,

@@ -89,8 +89,7 @@ void *Library::symbol(const char *suffix) const {
 
 void Library::check(int status) const {
   if (status != 0)
-    throw Error(ExitCode::Unsupported, "snug",
-                fmt::format("{}", reinterpret_cast<const char *(*)(int)>(symbol("error"))(status)));
+    throw Error(ExitCode::Unsupported, "snug", reinterpret_cast<const char *(*)(int)>(symbol("error"))(status));
 }
 
 } // namespace snug

@@ -43,10 +43,8 @@ class _Call:
         return self._replace(args, kwargs, self.static)
 
     def leaves_in(self, selection: Selection) -> list[int]:
-        args, kwargs = jax.tree.unflatten(self.tree, range(len(self.leaves)))
-        return jax.tree.leaves(
-            [args[at] if isinstance(at, int) else kwargs[at] for at in selection.among(args, kwargs)]
-        )
+        selected = selection.among(*self.dynamic)
+        return [leaf for leaf, at in enumerate(self.passed_by()) if at in selected]
 
     def passed_by(self) -> list[int | str]:
         args, kwargs = self.dynamic

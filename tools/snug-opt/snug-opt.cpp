@@ -9,11 +9,11 @@
 #include "snug/Interpreter/Compare.h"
 #include "snug/Interpreter/Interpreter.h"
 #include "snug/Support/Error.h"
+#include "snug/Support/TextInput.h"
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/MemoryBuffer.h>
 
 #include <cstdio>
 
@@ -84,11 +84,9 @@ void runSteps(Module module, const Options &options) {
 }
 
 ExitCode runOnEachPart(const Options &options) {
-  auto file = llvm::MemoryBuffer::getFileOrSTDIN(options.input);
-  if (!file)
-    throw Error(ExitCode::BadInput, options.input, file.getError().message());
+  std::string text = TextInput(options.input).readAll();
   SmallVector<llvm::StringRef> parts;
-  (*file)->getBuffer().split(parts, "// -----\n", options.split ? -1 : 0);
+  llvm::StringRef(text).split(parts, "// -----\n", options.split ? -1 : 0);
   auto *parse = options.isGraph ? parseGraph : importText;
   ExitCode worst = ExitCode::Success;
   // Blank lines stand for the earlier parts, so that errors give the file's own line numbers.

@@ -192,6 +192,8 @@ struct Graph {
   const Shape &shapeOf(Value value) const { return nodes[value.node].shapes[value.result]; }
 };
 
+SmallVector<Shape, 2> shapesOf(const Graph &graph, ArrayRef<Value> values);
+
 /// For each node, the nodes that read it, ascending and without repeats.
 std::vector<SmallVector<NodeId, 2>> usersOf(const Graph &graph);
 

@@ -20,6 +20,8 @@ struct ContractionSchedule {
   cpu::ContractionPlan plan;
   ExprId a = kNoExpr, b = kNoExpr;
   AxisGroup batch, rows, columns, depth;
+  /// A rough count, for one matrix of the batch.
+  double cycles = 0;
 };
 
 /// With `inBounds`, the schedule may be used only if factors that are guarded loads stay inside their slots. Both

@@ -49,8 +49,8 @@ CommandOutput runReport(const std::string &input, bool sweep, const ReportOption
     compareWithSnug(largest, sweep, options);
   if (sweep && largest.report.sweep.empty())
     throw Error(ExitCode::BadInput, input,
-                fmt::format("--sweep plans a module, and there is none here\nnote: give the module, or the "
-                            "dump folder that holds it"));
+                "--sweep plans a module, and there is none here\nnote: give the module, or the "
+                "dump folder that holds it");
   if (subjects.size() > 1)
     for (const auto &[files, report] : subjects)
       largest.report.modules.push_back({files.label, report.tempBytes, report.totalBytes(), std::nullopt});

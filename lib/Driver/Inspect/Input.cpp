@@ -8,6 +8,7 @@
 #include "snug/Report/XlaAssignment.h"
 
 #include "Load.h"
+#include "snug/Report/PlanReport.h"
 #include "snug/Support/Size.h"
 #include "snug/Support/Strings.h"
 #include "snug/Support/TextInput.h"
@@ -106,7 +107,7 @@ void planBeside(Subject &subject, const std::string &modulePath, bool sweep, con
   if (target.processor == &kCpu && subject.files.sm)
     target = Target::cuda(subject.files.sm);
   Compilation compilation = compile(modulePath, target, options);
-  Report ours = sweep ? compilation.sweep() : compilation.report();
+  Report ours = sweep ? compilation.sweep() : makeReport(compilation.module, compilation.plan());
   Report &report = subject.report;
   report.snugPlan = {provenance(ours), ours.tempBytes, ours.totalBytes(), ours.estimate};
   report.sweep = std::move(ours.sweep);

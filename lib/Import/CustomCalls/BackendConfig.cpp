@@ -2,7 +2,7 @@
 
 #include "BackendConfig.h"
 
-#include "Limits.h"
+#include "snug/Graph/Limits.h"
 
 #include <llvm/ADT/StringExtras.h>
 

@@ -2,8 +2,8 @@
 
 #include "HloAttributes.h"
 
-#include "Limits.h"
 #include "Lowering/Types.h"
+#include "snug/Graph/Limits.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>

@@ -8,9 +8,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "HloAttributes.h"
-#include "Limits.h"
 #include "Lowering/Types.h"
 #include "Parse.h"
+#include "snug/Graph/Limits.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringMap.h>

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Limits.h"
 #include "Rules.h"
+#include "snug/Graph/Limits.h"
 
 #include <llvm/ADT/STLExtras.h>
 

@@ -2,7 +2,7 @@
 
 #include "Inliner.h"
 
-#include "Limits.h"
+#include "snug/Graph/Limits.h"
 
 #include "snug/Graph/Builder.h"
 

@@ -2,9 +2,9 @@
 
 #include "Instruction.h"
 
-#include "Limits.h"
 #include "Lowering.h"
 #include "Rules.h"
+#include "snug/Graph/Limits.h"
 
 namespace snug::import {
 namespace {
@@ -34,13 +34,6 @@ bool appendIntegers(mlir::Attribute attribute, Dims &values) {
 }
 
 } // namespace
-
-SmallVector<Shape, 2> shapesOf(const Graph &graph, ArrayRef<Value> values) {
-  SmallVector<Shape, 2> shapes;
-  for (Value value : values)
-    shapes.push_back(graph.shapeOf(value));
-  return shapes;
-}
 
 SmallVector<Shape, 2> parameterShapesOf(const Graph &graph) {
   SmallVector<Shape, 2> shapes;

@@ -102,7 +102,6 @@ private:
   SmallVector<const Leaf *, 2> results;
 };
 
-SmallVector<Shape, 2> shapesOf(const Graph &graph, ArrayRef<Value> values);
 SmallVector<Shape, 2> parameterShapesOf(const Graph &graph);
 
 } // namespace snug::import

@@ -3,9 +3,9 @@
 #include "Lowering.h"
 
 #include "Inliner.h"
-#include "Limits.h"
 #include "Rules.h"
 #include "snug/Graph/Effects.h"
+#include "snug/Graph/Limits.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/SetVector.h>

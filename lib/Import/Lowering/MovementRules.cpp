@@ -1,8 +1,8 @@
 //===- MovementRules.cpp - Operations that make or rearrange elements -----===//
 
-#include "Limits.h"
 #include "Rules.h"
 #include "Text/Text.h"
+#include "snug/Graph/Limits.h"
 
 #include <llvm/ADT/STLExtras.h>
 

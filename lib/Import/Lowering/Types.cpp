@@ -2,8 +2,8 @@
 
 #include "Types.h"
 
-#include "Limits.h"
 #include "Text/Text.h"
+#include "snug/Graph/Limits.h"
 
 #include <fmt/format.h>
 #include <llvm/Support/MathExtras.h>

@@ -13,7 +13,7 @@
 #include "snug/Import/Strip.h"
 
 #include "Framing.h"
-#include "Limits.h"
+#include "snug/Graph/Limits.h"
 #include "snug/Support/TextInput.h"
 
 #include "snug/Support/Error.h"

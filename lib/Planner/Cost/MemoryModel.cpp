@@ -34,7 +34,7 @@ private:
   }
 
   Value baseOf(Value value) const {
-    bool updates = traits[value].role == Role::Update || graph[value].op == Op::For || graph[value].op == Op::While;
+    bool updates = traits[value].role == Role::Update || isLoop(graph[value].op);
     return updates ? traits.storageOf(graph[value].operands[value.result]) : Value();
   }
 

@@ -4,6 +4,7 @@
 
 #include "PartialSums.h"
 #include "snug/Fusion/Traits.h"
+#include "snug/Graph/Effects.h"
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
@@ -68,7 +69,7 @@ public:
     int parameter = operand + (node.op == Op::For ? 1 : node.op == Op::Case ? -1 : 0);
     for (size_t r = 0; r < regions.size(); ++r)
       pending.push_back({r, {parameter, 0}, dim});
-    if (isLoop() && operand < node.resultCount())
+    if (isLoop(node.op) && operand < node.resultCount())
       labelResult(operand, dim);
   }
 
@@ -77,7 +78,7 @@ public:
       return;
     for (size_t r = node.op == Op::While ? 1 : 0; r < regions.size(); ++r)
       pending.push_back({r, regions[r].graph.results[result], dim});
-    if (isLoop())
+    if (isLoop(node.op))
       labelOperand(result, dim);
   }
 
@@ -136,8 +137,6 @@ private:
     Value value;
     int dim;
   };
-
-  bool isLoop() const { return node.op == Op::For || node.op == Op::While; }
 
   /// Whether every operand and result that has the factor has this many elements along it.
   bool meetsOnlyExtent(int64_t extent) const {
@@ -218,12 +217,14 @@ private:
   bool failed = false, testsAny = false, hasSums = false;
 };
 
-bool isParallelLoop(const Node &node) { return node.op == Op::For && node.as<ForAttrs>().workers > 1; }
+bool takesNoTiles(const Node &node) {
+  return node.op == Op::Call || (node.op == Op::For && node.as<ForAttrs>().workers > 1) || hasEffect(node);
+}
 
 } // namespace
 
 std::optional<Factor> batchFactorOfResult(const Node &node, int result, int dim) {
-  if (node.op == Op::Call || isParallelLoop(node))
+  if (takesNoTiles(node))
     return std::nullopt;
   BatchLabeller labeller(node);
   labeller.labelResult(result, dim);
@@ -231,7 +232,7 @@ std::optional<Factor> batchFactorOfResult(const Node &node, int result, int dim)
 }
 
 std::optional<Factor> batchFactorOfOperand(const Node &node, int operand, int dim) {
-  if (node.op == Op::Call || isParallelLoop(node))
+  if (takesNoTiles(node))
     return std::nullopt;
   BatchLabeller labeller(node);
   labeller.labelOperand(operand, dim);

@@ -5,7 +5,6 @@
 #include "BatchedRegions.h"
 #include "PartialSums.h"
 #include "snug/Fusion/Traits.h"
-#include "snug/Graph/Effects.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -48,16 +47,12 @@ std::optional<Factor> startingFromZero(const Graph &graph, const Node &loop, std
 } // namespace
 
 std::optional<Factor> factorOfResult(const Graph &graph, Value value, int dim) {
-  if (hasEffect(graph[value]))
-    return std::nullopt;
   if (isControlFlow(graph[value].op))
     return startingFromZero(graph, graph[value], batchFactorOfResult(graph[value], value.result, dim));
   return findFactor(graph, graph[value], [&](const IterationDim &along) { return along.resultDim == dim; });
 }
 
 std::optional<Factor> factorOfOperand(const Graph &graph, NodeId id, int operand, int dim) {
-  if (hasEffect(graph[id]))
-    return std::nullopt;
   if (isControlFlow(graph[id].op))
     return startingFromZero(graph, graph[id], batchFactorOfOperand(graph[id], operand, dim));
   return findFactor(graph, graph[id], [&](const IterationDim &along) { return along.operands[operand].dim == dim; });

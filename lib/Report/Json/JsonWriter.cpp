@@ -107,7 +107,7 @@ void writeBuffer(JsonStream &json, const ReportBuffer &buffer) {
   writeText(json, "reason", buffer.reason);
 }
 
-void writeReportMembers(JsonStream &json, const Report &report) {
+static void writeReportMembers(JsonStream &json, const Report &report) {
   json.attribute("format_version", kReportFormatVersion);
   writeText(json, "name", report.name);
   writeText(json, "compiler", report.compiler);

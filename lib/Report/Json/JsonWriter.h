@@ -28,7 +28,6 @@ void writeSource(JsonStream &json, const SourceLine &source);
 /// These write members.
 void writeTotals(JsonStream &json, const Report &report);
 void writeBuffer(JsonStream &json, const ReportBuffer &buffer);
-void writeReportMembers(JsonStream &json, const Report &report);
 
 /// An object on one line, or null.
 template <typename Item, typename Write>

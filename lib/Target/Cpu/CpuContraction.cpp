@@ -62,8 +62,6 @@ public:
   }
 
   ContractionSchedule schedule;
-  /// For one matrix of the batch.
-  double cycles = 0;
 
 private:
   int64_t countOf(const AxisGroup &group) const { return pointsOf(body.axes, group); }
@@ -90,7 +88,7 @@ private:
     if (!body.pinnedFactors && plan.batch == 1 && plan.rows * plan.columns * plan.elementBytes <= kSmallResultBytes)
       plan.depthParts = std::clamp<int64_t>(plan.depth / kDepthPerPart, 1, kernel.threads);
     // A tile that is one vector wide loads once more than it multiplies.
-    cycles = double(plan.rows) * double(plan.depth) * std::max(1.2, double(ceilDiv(plan.columns, lanes)));
+    schedule.cycles = double(plan.rows) * double(plan.depth) * std::max(1.2, double(ceilDiv(plan.columns, lanes)));
   }
 
   std::optional<cpu::Walk> walkOf(ExprId index, const AxisGroup &group) const {
@@ -167,14 +165,15 @@ private:
       values.push_back(store.values[0]);
       storeCycles += kCopyCycles * accessCycles(store.index, schedule.columns.back());
     }
-    cycles += double(plan.rows) * double(plan.columns) * evaluationCycles(values, schedule.columns, storeCycles);
+    schedule.cycles +=
+        double(plan.rows) * double(plan.columns) * evaluationCycles(values, schedule.columns, storeCycles);
   }
 
   /// Picks the direction in which generated code evaluates a factor.
   Feed computed(ExprId factor, const AxisGroup &rows, const AxisGroup &columns, double byColumnsCycles) {
     double byRows = evaluationCycles(factor, columns, kCopyCycles);
     double byColumns = evaluationCycles(factor, rows, byColumnsCycles);
-    cycles += double(countOf(rows)) * double(countOf(columns)) * std::min(byRows, byColumns);
+    schedule.cycles += double(countOf(rows)) * double(countOf(columns)) * std::min(byRows, byColumns);
     return byRows <= byColumns ? Feed::Computed : Feed::ComputedByColumns;
   }
 
@@ -191,10 +190,10 @@ private:
                plan.rows >= lanes) {
       // Down a column each term takes a cache line, and a strip would not stay in L1 from one panel to the next.
       plan.aFeed = Feed::Transposed;
-      cycles += vectors * kTransposeCycles;
+      schedule.cycles += vectors * kTransposeCycles;
     } else if (plan.a.rows.isContiguous() && spanOf(plan.a.columns) > kCachedBytes) {
       plan.aFeed = Feed::Copied;
-      cycles += vectors * kCopyCycles;
+      schedule.cycles += vectors * kCopyCycles;
     }
   }
 
@@ -224,11 +223,11 @@ private:
       plan.bFeed = plan.b.columns.isContiguous() && plan.columns % lanes == 0 ? feedOfWholeVectors() : Feed::Copied;
       // Short runs straddle vectors and panels.
       double perVector = kCopyCycles * (plan.b.columns.isContiguous() ? 1 : 2) / fillOf(plan.b.columns);
-      cycles += plan.bFeed == Feed::Copied ? vectors * perVector : 0;
+      schedule.cycles += plan.bFeed == Feed::Copied ? vectors * perVector : 0;
     } else if (plain && fillOf(plan.b.rows) > 0) {
       plan.bFeed = Feed::Transposed;
       // Unlike reading in place, it cannot overlap with the wait for memory.
-      cycles += vectors * kTransposeCycles * (isUncached(plan.columns) ? 2 : 1) / fillOf(plan.b.rows);
+      schedule.cycles += vectors * kTransposeCycles * (isUncached(plan.columns) ? 2 : 1) / fillOf(plan.b.rows);
     } else {
       plan.bFeed = computed(schedule.b, schedule.depth, schedule.columns, kCopyCycles + kTransposeCycles);
     }
@@ -350,16 +349,15 @@ ProductPrice priceCpuProduct(const ProductSize &size, DType type) {
   type = isHalf(type) ? DType::F32 : type;
   auto [entry, isNew] = known.try_emplace({size.rows, size.columns, size.depth, type});
   if (isNew) {
-    Kernel kernel = plainProduct(size.rows, size.columns, size.depth, type, false);
-    Scheduler given(kernel, true, false), swapped(kernel, true, true);
-    const Scheduler &best = swapped.cycles < given.cycles ? swapped : given;
-    const ContractionPlan &plan = best.schedule.plan;
+    ContractionSchedule best =
+        scheduleContraction(plainProduct(size.rows, size.columns, size.depth, type, false), true);
+    const ContractionPlan &plan = best.plan;
     double vectors = size.terms() / double(size.batch) * double(byteWidth(type)) / kLineBytes;
     entry->second = {best.cycles / vectors + kStoringTerms / double(size.depth) +
                          kFetchingColumns / double(plan.columns),
                      plan.workerBytes()};
     // How the factors lie, and so which is copied, is known only once the kernel is formed.
-    kernel = plainProduct(size.rows, size.columns, size.depth, type, true);
+    Kernel kernel = plainProduct(size.rows, size.columns, size.depth, type, true);
     for (bool swaps : {false, true})
       entry->second.workspace =
           std::max(entry->second.workspace, Scheduler(kernel, true, swaps).schedule.plan.workerBytes());
@@ -369,7 +367,7 @@ ProductPrice priceCpuProduct(const ProductSize &size, DType type) {
 
 ContractionSchedule scheduleContraction(const Kernel &kernel, bool inBounds) {
   Scheduler given(kernel, inBounds, false), swapped(kernel, inBounds, true);
-  return (swapped.cycles < given.cycles ? swapped : given).schedule;
+  return (swapped.schedule.cycles < given.schedule.cycles ? swapped : given).schedule;
 }
 
 } // namespace snug

@@ -33,6 +33,11 @@ constexpr int64_t kNeverSplit = 256;
 /// On tensor cores each warp needs at least one 16 by 8 fragment.
 constexpr int64_t kLeastFragmentedArea = int64_t(kWarpsPerBlock) * 16 * 8;
 
+/// Multiply-adds for each cycle of a multiprocessor.
+constexpr double kFmaRate = 128, kHalfMmaRate = 512;
+/// Of each thread, for its sums: fewer if the factors need many.
+constexpr int64_t kSumRegisters = 64, kFewSumRegisters = 16;
+
 struct Extents {
   int64_t batch, rows, columns, terms;
 };
@@ -49,6 +54,13 @@ struct CostModel {
   double rate;
   /// Instructions that make one element of each factor.
   double rowCost, columnCost;
+
+  int64_t areaIn(int64_t registers) const { return kGpuBlockSize * registers * 4 / sumBytes; }
+
+  /// It shrinks with the factors, so that tiling a product still saves memory.
+  int64_t workspaceLimit() const {
+    return std::min(extents.batch * (extents.rows + extents.columns) * extents.terms * sumBytes / 2, 8 * kMiB);
+  }
 
   double cycles(TileSize tile, int64_t splits) const {
     constexpr double kIssueRate = 128, kSlabLatency = 40, kBlockOverhead = 1500, kLaunchCycles = 4000;
@@ -179,21 +191,18 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
   pass.unit = exactUnit(contraction, gpuModelOf(target));
   bool isHalfUnit = pass.unit == ProductUnit::MmaF16 || pass.unit == ProductUnit::MmaBF16;
   int64_t sumBytes = byteWidth(contraction.type);
-  CostModel model{extents,           multiprocessors(),   sumBytes, isHalfUnit ? 512.0 : 128.0,
+  CostModel model{extents,           multiprocessors(),   sumBytes, isHalfUnit ? kHalfMmaRate : kFmaRate,
                   double(rows.cost), double(columns.cost)};
-  // Sums may take 64 registers of each thread, or half that if the factors need many.
   bool isHeavy = rows.loads.size() + columns.loads.size() > 6 || rows.cost + columns.cost > 128;
-  int64_t mostArea = int64_t(kGpuBlockSize) * (isHeavy ? 16 : 64) * 4 / sumBytes;
+  int64_t mostArea = model.areaIn(isHeavy ? kFewSumRegisters : kSumRegisters);
   // Tensor cores need more blocks in flight: on an H100, f64 is a fifth faster with half the tile.
   if (pass.unit == ProductUnit::MmaF64)
     mostArea = std::min<int64_t>(mostArea, 64 * 64);
-  // The workspace shrinks with the factors, so that tiling a product still saves memory.
-  int64_t factorBytes = extents.batch * (extents.rows + extents.columns) * extents.terms * sumBytes;
   if (tf32 && pass.unit == ProductUnit::Fma && contraction.type == DType::F32 && gpuModelOf(target).hasAmpereMma)
     pass.unit = ProductUnit::MmaTf32;
   // Copies of a pinned product use one unit and one order, whatever their sizes.
   Choice choice = choose(model, isPinned && pass.unit != ProductUnit::Fma ? kLeastFragmentedArea : 0, mostArea,
-                         isPinned ? 0 : std::min(factorBytes / 2, 8 * kMiB));
+                         isPinned ? 0 : model.workspaceLimit());
   pass.rows.size = choice.tile.rows;
   pass.columns.size = choice.tile.columns;
 
@@ -254,14 +263,17 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
 
 ProductPrice priceGpuProduct(const ProductSize &size, DType type) {
   // The card that the processor's prices describe, with no tensor cores, and each factor a load and its index.
-  constexpr int64_t kMultiprocessors = 40, kSumRegisters = 64;
-  constexpr double kRate = 128, kFactorCost = 4;
+  constexpr int64_t kMultiprocessors = 40;
+  constexpr double kFactorCost = 4;
   int64_t sumBytes = std::max<int64_t>(byteWidth(type), 4);
-  CostModel model{
-      {size.batch, size.rows, size.columns, size.depth}, kMultiprocessors, sumBytes, kRate, kFactorCost, kFactorCost};
-  int64_t factorBytes = size.batch * (size.rows + size.columns) * size.depth * sumBytes;
-  Choice best = choose(model, 0, kGpuBlockSize * kSumRegisters * 4 / sumBytes, std::min(factorBytes / 2, 8 * kMiB));
-  return {model.cycles(best.tile, best.splits) * kRate * kMultiprocessors / size.terms()};
+  CostModel model{{size.batch, size.rows, size.columns, size.depth},
+                  kMultiprocessors,
+                  sumBytes,
+                  kFmaRate,
+                  kFactorCost,
+                  kFactorCost};
+  Choice best = choose(model, 0, model.areaIn(kSumRegisters), model.workspaceLimit());
+  return {model.cycles(best.tile, best.splits) * kFmaRate * kMultiprocessors / size.terms()};
 }
 
 } // namespace snug

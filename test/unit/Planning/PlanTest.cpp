@@ -4,6 +4,7 @@
 #include "snug/Graph/Builder.h"
 #include "snug/Memory/Bufferize.h"
 #include "snug/Planner/Planner.h"
+#include "snug/Support/Error.h"
 
 #include <gtest/gtest.h>
 
@@ -27,6 +28,19 @@ Module twoLayers(int64_t size) {
   module.signature.outputs.push_back({.shape = b.shapeOf(result)});
   module.entry = b.finish({result});
   return module;
+}
+
+TEST(Compilation, TakesBytesAndGivesAReportOrADiagnostic) {
+  const char *text = "ENTRY main {\n  x = f32[100] parameter(0)\n  ROOT y = f32[100] negate(x)\n}\n";
+  EXPECT_EQ(Compilation(text, {.inputName = "m.hlo"}).report().totalBytes(), 800);
+  try {
+    Compilation(text, {.inputName = "m.hlo", .budget = {.totalBytes = 799}}).plan();
+    FAIL() << "800 bytes fitted in 799";
+  } catch (const Error &error) {
+    EXPECT_EQ(error.diagnostic.front().place, "m.hlo");
+    const auto &smallest = std::get<Option>(error.diagnostic.back().text.parts.back());
+    EXPECT_EQ(smallest.name + " " + smallest.value, "memory-limit 800");
+  }
 }
 
 TEST(Budgets, EachPlanOfTheSweepIsFoundByItsOwnSize) {

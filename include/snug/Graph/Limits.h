@@ -8,7 +8,7 @@
 
 #include <cstdint>
 
-namespace snug::import {
+namespace snug {
 
 /// Text, once its metadata is dropped. MLIR counts columns in 32 bits.
 constexpr int64_t kMaxTextBytes = int64_t(1) << 31;
@@ -22,4 +22,4 @@ constexpr int64_t kMaxArrayBytes = int64_t(1) << 50, kMaxModuleBytes = int64_t(1
 /// Arrays in one tuple, and parameters of one computation.
 constexpr int64_t kMaxArrays = int64_t(1) << 18;
 
-} // namespace snug::import
+} // namespace snug

@@ -6,6 +6,7 @@ else()
 endif()
 
 install(TARGETS snug DESTINATION ${prefix}/bin)
+install(TARGETS snug_host DESTINATION ${prefix}/lib/snug)
 if(TARGET snug_xla)
   install(TARGETS snug_xla DESTINATION ${prefix}/lib/snug)
 endif()

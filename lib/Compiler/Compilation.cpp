@@ -22,6 +22,7 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
 
+#include <bit>
 #include <set>
 
 namespace snug {
@@ -51,6 +52,19 @@ std::vector<ReportKernel> describeLaunches(const Module &module, ArrayRef<GpuEnt
   return kernels;
 }
 
+/// Leaves a tenth of what the arguments and outputs leave, and rounds the rest down to 2 or 3 times a power of two, so
+/// that a little more or less free memory gives the same plan and the same key in the cache.
+int64_t totalWithin(int64_t freeBytes, const Signature &signature) {
+  int64_t boundary = 0;
+  for (const Port &port : llvm::concat<const Port>(signature.arguments, signature.outputs))
+    boundary += port.shape.bytes();
+  for (Alias alias : signature.aliases)
+    boundary -= signature.outputs[alias.output].shape.bytes();
+  int64_t rest = std::max<int64_t>(freeBytes - boundary, 0) / 10 * 9;
+  int64_t step = std::max<int64_t>(int64_t(std::bit_floor(uint64_t(rest))) / 2, 1);
+  return std::min(freeBytes, boundary + rest / step * step);
+}
+
 Module prepare(const Module &imported, const PlanOptions &options) {
   return {imported.name, prepareForPlanning(imported.entry, options.forTransforms()), imported.signature,
           imported.sources};
@@ -69,19 +83,36 @@ std::vector<Plan> sweepModule(const Module &imported, const PlanOptions &options
 Compilation::Compilation(std::string_view bytes, CompileOptions options)
     : module(importText(bytes, options.inputName)), options(std::move(options)) {}
 
+const Budget &Compilation::budget() {
+  if (!aim) {
+    aim = bound = options.budget;
+    if (options.room) {
+      SnugRoom room = options.room();
+      aim->totalBytes = totalWithin(room.freeBytes, module.signature);
+      bound->totalBytes = room.mostBytes;
+      aim->isMachines = bound->isMachines = true;
+    }
+  }
+  return *aim;
+}
+
 const PlanResult &Compilation::plan() {
   if (!planned) {
     Phase phase("plan");
-    planned = planModule(module, options.plan, options.budget);
+    planned = planModule(module, options.plan, budget());
+    const Plan &smallest = planned->plan;
+    if (planned->verdict == PlanResult::Verdict::TooLarge && bound->admits(smallest.program.footprint))
+      planned->verdict = bound->admitsTime(smallest.seconds, planned->fastestSeconds) ? PlanResult::Verdict::Fits
+                                                                                      : PlanResult::Verdict::TooSlow;
   }
-  requireFit(module, *planned, options.budget, options.inputName);
+  requireFit(module, *planned, *bound, options.inputName);
   return *planned;
 }
 
 Report Compilation::report(bool withRegisters) {
   Report report = makeReport(module, plan());
   if (auto *listLaunches = backendOf(options.plan.target).listLaunches)
-    report.kernels = describeLaunches(module, listLaunches(plan().plan.program, options.tf32, withRegisters));
+    report.kernels = describeLaunches(module, listLaunches(plan().plan.program, withRegisters));
   return report;
 }
 
@@ -92,7 +123,7 @@ Report Compilation::sweep() {
 
 Compilation::Code Compilation::code(Artifact artifact, const std::string &name) {
   requireRunnable(module);
-  CodegenOptions codegen{artifact, name, "", options.cpu, options.profile, options.tf32};
+  CodegenOptions codegen{artifact, name, "", options.cpu, options.profile};
   if (!options.usesCache)
     return generate(codegen);
 
@@ -101,13 +132,22 @@ Compilation::Code Compilation::code(Artifact artifact, const std::string &name) 
   if (!cache.problem().empty() && options.warn)
     options.warn("not using the cache: " + cache.problem());
   // An entry is the description, a NUL, and the artifact.
-  std::string key = cacheKey(codegen);
-  if (std::optional<std::string> entry = cache.find(key)) {
-    std::string description = entry->c_str();
-    return {description, std::move(entry->erase(0, description.size() + 1))};
-  }
+  auto find = [&](const std::string &key, const Budget &within) -> std::optional<Code> {
+    std::optional<std::string> entry = cache.find(key);
+    std::string description = entry ? entry->c_str() : "";
+    if (!entry || (options.room && !within.admits(parseDescription(description, options.inputName).footprint)))
+      return std::nullopt;
+    return Code{description, std::move(entry->erase(0, description.size() + 1))};
+  };
+  // The fastest plan is kept apart from the room, and serves whenever it fits.
+  std::string plainKey = cacheKey(codegen, options.budget), key = options.room ? cacheKey(codegen, budget()) : plainKey;
+  if (std::optional<Code> code = find(plainKey, budget()))
+    return std::move(*code);
+  if (std::optional<Code> code = options.room ? find(key, *bound) : std::nullopt)
+    return std::move(*code);
   Code code = generate(codegen);
-  cache.store(key, code.description + '\0' + code.bytes);
+  bool fitsAim = aim->admits(planned->plan.program.footprint);
+  cache.store(planned->isFastest && fitsAim ? plainKey : key, code.description + '\0' + code.bytes);
   return code;
 }
 
@@ -120,15 +160,15 @@ Compilation::Code Compilation::generate(CodegenOptions codegen) {
 }
 
 /// The bindings stop compiling when an option is added, so that none is left out.
-std::string Compilation::cacheKey(const CodegenOptions &codegen) const {
-  const auto &[artifact, name, description, cpu, profile, tf32] = codegen;
-  const auto &[target, strictMath, onRejection] = options.plan;
+std::string Compilation::cacheKey(const CodegenOptions &codegen, const Budget &budget) const {
+  const auto &[artifact, name, description, cpu, profile] = codegen;
+  const auto &[target, strictMath, tf32, onRejection] = options.plan;
   const auto &[processor, version, threads] = target;
-  const auto &[totalBytes, tempBytes, bufferBytes, slowdown] = options.budget;
-  return fingerprint(module, fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}", int(artifact), name, profile, tf32,
+  const auto &[totalBytes, tempBytes, bufferBytes, slowdown, isMachines] = budget;
+  return fingerprint(module, fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {}", int(artifact), name, profile, tf32,
                                          strictMath, target.name(), threads, totalBytes.value_or(-1),
-                                         tempBytes.value_or(-1), bufferBytes.value_or(-1), slowdown.value_or(0),
-                                         cpu == "native" ? hostProcessor() : cpu));
+                                         tempBytes.value_or(-1), bufferBytes.value_or(-1), isMachines,
+                                         slowdown.value_or(0), cpu == "native" ? hostProcessor() : cpu));
 }
 
 } // namespace snug

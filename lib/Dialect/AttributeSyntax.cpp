@@ -12,8 +12,8 @@ using namespace mlir;
 namespace snug::syntax {
 namespace {
 
-/// `[1, [2, true]]` gives 1, 2, 1. Other words, such as precisions, say nothing that snug uses.
-ParseResult parseFlattened(AsmParser &parser, SmallVectorImpl<int64_t> &numbers) {
+/// `[1, [2, true]]` gives 1, 2, 1. Other words, such as precisions, go to `words`.
+ParseResult parseFlattened(AsmParser &parser, SmallVectorImpl<int64_t> &numbers, SmallVectorImpl<StringRef> &words) {
   for (int depth = 1; depth > 0;) {
     int64_t number = 0;
     StringRef word;
@@ -25,7 +25,9 @@ ParseResult parseFlattened(AsmParser &parser, SmallVectorImpl<int64_t> &numbers)
       ++depth;
     } else if (succeeded(parser.parseOptionalRSquare())) {
       --depth;
-    } else if (failed(parser.parseOptionalComma()) && failed(parser.parseOptionalKeyword(&word))) {
+    } else if (succeeded(parser.parseOptionalKeyword(&word))) {
+      words.push_back(word);
+    } else if (failed(parser.parseOptionalComma())) {
       return parser.parseRSquare();
     }
   }
@@ -66,7 +68,10 @@ Attribute parseValue(AsmParser &parser) {
   Builder &builder = parser.getBuilder();
   if (succeeded(parser.parseOptionalLSquare())) {
     SmallVector<int64_t> numbers;
-    return parseFlattened(parser, numbers) ? Attribute() : builder.getDenseI64ArrayAttr(numbers);
+    SmallVector<StringRef> words;
+    if (parseFlattened(parser, numbers, words))
+      return {};
+    return words.empty() ? Attribute(builder.getDenseI64ArrayAttr(numbers)) : builder.getStrArrayAttr(words);
   }
   if (succeeded(parser.parseOptionalLess()))
     return skipAngled(parser) ? Attribute() : builder.getUnitAttr();

@@ -62,6 +62,8 @@ constexpr const char *kCpuEntry =
  * Arguments are only read, except one that is given the same address as the output it is aliased to.
  * `threads` of 0 means all that are available; at most {NAME}_MAX_THREADS are used. */
 int {name}_run(void *const *arguments, void *const *outputs, void *arena, int threads);
+/* The same, but it gives up soon after another thread or a signal handler makes *stop positive. */
+int {name}_run_until(void *const *arguments, void *const *outputs, void *arena, int threads, const volatile int *stop);
 #define {NAME}_MAX_THREADS {threads}
 )";
 
@@ -72,6 +74,10 @@ constexpr const char *kGpuEntry =
 int {name}_run(void *const *arguments, void *const *outputs, void *arena, void *stream);
 /* Loads the kernels now, instead of in the first call. */
 int {name}_prepare(void);
+/* Waits for earlier calls, then unloads the kernels and constants from every context. So does dlclose. */
+int {name}_release(void);
+/* About how much device memory they take in each context. */
+extern const int64_t {name}_loaded_bytes;
 )";
 
 constexpr const char *kHeader = R"({mark} Do not edit.

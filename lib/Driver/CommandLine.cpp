@@ -73,7 +73,10 @@ public:
   }
   void json() { flag("--json", "Print one JSON object", options.json); }
   CLI::Option *noCache() { return flag("--no-cache", "Neither read nor write the cache", options.noCache); }
-  void timing() { flag("--timing", "Print time and peak memory by phase", options.timing); }
+  void timing() {
+    flag("--timing", "Print time and peak memory by phase", options.timing);
+    flag("--progress", "Show a long compile's phase even if standard error is no terminal", options.progress);
+  }
   void errorFormat() {
     // It must be known before another flag is found to be wrong.
     choice("--error-format", "text|json", "How a failure is written to standard error", options.errorFormat)
@@ -100,8 +103,23 @@ public:
       else if (llvm::StringRef(given).getAsInteger(10, threads) || threads < 1 || threads > Target::kMostThreads)
         reject("--threads", given, "a whole number from 1 to " + std::to_string(Target::kMostThreads) + ", or auto");
     };
+    auto parseLimit = [&options = options](const std::string &given) {
+      options.fitsMachine = given == "auto";
+      if (!(options.budget.totalBytes = parseSize(given)) && !options.fitsMachine)
+        reject("--memory-limit", given, "a size such as 4096, 512MiB or 6GB, or auto");
+    };
+    auto parseRoom = [&room = options.room](const std::string &given) {
+      auto [free, most] = llvm::StringRef(given).split(',');
+      std::optional<int64_t> freeBytes = parseSize(free), mostBytes = parseSize(most.empty() ? free : most);
+      if (!freeBytes || !mostBytes || *freeBytes > *mostBytes)
+        reject("--free-memory", given, "a size, or two such as 4GiB,6GiB");
+      room = {*freeBytes, *mostBytes};
+    };
     for (CLI::Option *option :
-         {size("--memory-limit", "Bound arguments, outputs, constants and temporaries", budget.totalBytes),
+         {parsed("--memory-limit", "SIZE",
+                 "Bound arguments, outputs, constants and temporaries; auto for what is free here", parseLimit),
+          parsed("--free-memory", "SIZE[,MOST]", "What auto takes to be free, in place of asking this machine",
+                 parseRoom),
           size("--temp-limit", "Bound the temporaries", budget.tempBytes),
           size("--max-buffer", "Bound any one intermediate array", budget.bufferBytes),
           parsed("--max-slowdown", "FACTOR", "Refuse a plan this much slower than the fastest", parseSlowdown),
@@ -111,14 +129,14 @@ public:
           parsed("--threads", "N",
                  "The most threads to provide for, or auto for all that this process may use (default: 8)",
                  parseThreads),
-          flag("--strict-math", "Forbid rewrites that can differ on infinities and NaNs", options.plan.strictMath)})
+          flag("--strict-math", "Forbid rewrites that can differ on infinities and NaNs", options.plan.strictMath),
+          flag("--tf32", "On a GPU, let f32 products use tf32 unless their precision is highest", options.plan.tf32)})
       option->group(kPlanning);
   }
 
   void code() {
     for (CLI::Option *option :
-         {text("--cpu", "NAME", "An LLVM processor, such as x86-64-v3 (default: native)", options.cpu),
-          flag("--tf32", "On a GPU, let f32 products round their factors to tf32", options.tf32), noCache()})
+         {text("--cpu", "NAME", "An LLVM processor, such as x86-64-v3 (default: native)", options.cpu), noCache()})
       option->group(kCode);
     timing();
     errorFormat();
@@ -286,6 +304,7 @@ ExitCode manualCommand(const Options &) {
 
 /// Fills in what follows from which flags were given.
 void finish(const CLI::App &command, Options &options) {
+  options.fitsMachine |= options.room && !options.budget.totalBytes;
   if (options.threads)
     options.plan.target.threads = options.threads;
   for (const CLI::Option *option : command.get_options())

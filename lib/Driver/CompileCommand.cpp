@@ -103,7 +103,7 @@ struct Product {
 };
 
 std::vector<Product> compile(const Options &options, const Emission &emission, const Destinations &files) {
-  Progress progress;
+  Progress progress(options.progress);
   std::vector<Product> products;
   if (emission.name == "mlir") {
     if (!options.reports.empty() && !isPlainFile(options.input))

@@ -38,7 +38,8 @@ Engine cpuEngine(const Library &library, int threads) {
 Engine gpuEngine(const Library &library) {
   const Description &description = library.description();
   const Signature &signature = description.signature;
-  auto device = std::make_shared<GpuDevice>(description.sm, description.footprint.totalBytes());
+  auto device = std::make_shared<GpuDevice>(description.sm);
+  device->requireFree(description.footprint.totalBytes());
   std::vector<void *> arguments, outputs(signature.outputs.size());
   for (const Port &port : signature.arguments)
     arguments.push_back(device->allocate(port.shape.bytes()));

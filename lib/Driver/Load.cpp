@@ -4,6 +4,7 @@
 
 #include "snug/Compiler/Donation.h"
 #include "snug/Import/Import.h"
+#include "snug/Runtime/GpuDevice.h"
 #include "snug/Support/Phase.h"
 
 #include <fmt/format.h>
@@ -42,12 +43,19 @@ Module loadModule(const std::string &path, const std::string &donated) {
   return module;
 }
 
+SnugRoom roomFor(const Options &options) {
+  if (options.room)
+    return *options.room;
+  const Target &target = options.plan.target;
+  return target.processor == &kCudaGpu ? GpuDevice(target.version).room() : snug_host_room();
+}
+
 CompileOptions compileOptionsOf(const Options &options) {
   return {.inputName = options.input == "-" ? "<stdin>" : options.input,
           .plan = options.plan,
           .budget = options.budget,
+          .room = options.fitsMachine ? std::function([=] { return roomFor(options); }) : nullptr,
           .cpu = options.cpu,
-          .tf32 = options.tf32,
           .profile = options.profile,
           .usesCache = !options.noCache,
           .warn = [](const std::string &warning) { fmt::print(stderr, "snug: warning: {}\n", warning); }};

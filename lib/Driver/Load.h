@@ -10,6 +10,8 @@ namespace snug {
 /// Imports a module and lets its outputs reuse the arguments in `donated`, a list such as "0,2-5".
 Module loadModule(const std::string &path, const std::string &donated);
 
+/// What --memory-limit auto stands for.
+SnugRoom roomFor(const Options &options);
 CompileOptions compileOptionsOf(const Options &options);
 Compilation startCompilation(const Options &options);
 

@@ -5,17 +5,21 @@
 #include "snug/Planner/Planner.h"
 #include "snug/Repro/Repro.h"
 #include "snug/Support/Error.h"
+#include "snug/Support/Room.h"
 
 namespace snug {
 
 /// Each command reads the fields of its own flags.
 struct Options {
   std::string input, output;
-  bool json = false, timing = false;
+  bool json = false, timing = false, progress = false;
   std::string errorFormat = "text";
 
   PlanOptions plan;
   Budget budget;
+  /// --memory-limit auto, and what --free-memory says in place of the machine.
+  bool fitsMachine = false;
+  std::optional<SnugRoom> room;
   std::string donate;
   /// Zero if not given; `plan` then has its default.
   int threads = 0;
@@ -23,7 +27,7 @@ struct Options {
   std::vector<std::string> compileFlags;
 
   std::string cpu = "native";
-  bool tf32 = false, noCache = false;
+  bool noCache = false;
 
   // snug compile
   std::string emit, name, header;

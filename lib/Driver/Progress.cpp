@@ -36,8 +36,8 @@ void paint(std::stop_token stop) {
 
 } // namespace
 
-Progress::Progress() {
-  if (isatty(STDERR_FILENO))
+Progress::Progress(bool always) {
+  if (always || isatty(STDERR_FILENO))
     painter = std::jthread(paint);
 }
 

@@ -6,11 +6,11 @@
 
 namespace snug {
 
-/// After two seconds, keeps a line with the current phase on standard error, if that is a terminal. Erases it at the
-/// end.
+/// After two seconds, keeps a line with the current phase on standard error, if that is a terminal or `always` is
+/// set. Erases it at the end.
 class Progress {
 public:
-  Progress();
+  explicit Progress(bool always);
 
 private:
   std::jthread painter;

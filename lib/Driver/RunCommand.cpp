@@ -7,7 +7,7 @@
 #include "snug/Import/Import.h"
 #include "snug/Interpreter/Compare.h"
 #include "snug/Runtime/Npz.h"
-#include "snug/Runtime/WheelLapack.h"
+#include "snug/Runtime/OfferLibraries.h"
 #include "snug/Support/Phase.h"
 #include "snug/Support/Strings.h"
 
@@ -92,14 +92,17 @@ private:
   bool isHonouredByLibrary(const std::string &flag) const {
     if (flag == "--target")
       return options.plan.target.name() == library->description().target;
-    return llvm::is_contained({"--threads", "--no-cache", "--memory-limit", "--temp-limit", "--max-buffer"}, flag);
+    return llvm::is_contained(
+        {"--threads", "--no-cache", "--memory-limit", "--temp-limit", "--max-buffer", "--free-memory"}, flag);
   }
 
   /// Returns the graph to interpret, or else loads `library`.
   const Graph *prepareModule() {
-    Progress progress;
+    Progress progress(options.progress);
     Stopwatch stopwatch;
-    compilation = startCompilation(options);
+    Options bounded = options;
+    bounded.fitsMachine |= options.engine == "compiled" && !options.budget.totalBytes && !options.budget.tempBytes;
+    compilation = startCompilation(bounded);
     requireRunnable(compilation->module);
     inputs.check(compilation->module.signature);
     const Graph *graph = nullptr;
@@ -114,7 +117,7 @@ private:
   void callLibrary() {
     const Description &description = library->description();
     if (description.callsLapack)
-      offerWheelLapack();
+      description.sm ? offerCusolver() : offerWheelLapack();
     if (description.sm)
       call(gpuEngine(*library), description.signature, 0);
     else

@@ -188,7 +188,7 @@ public:
 
   void checkDot() const {
     takes(2);
-    const auto &[lhs, rhs] = node.as<DotAttrs>();
+    const auto &[lhs, rhs, precision] = node.as<DotAttrs>();
     expect(operand(1), {operand(0).type, operand(1).dims});
     int64_t rank = result().rank(), summed = llvm::count_if(lhs, [&](int64_t label) { return label >= rank; });
     hasRank(operand(0).rank(), {&distinct(lhs, rank + summed)});

@@ -22,8 +22,13 @@ void spell(auto &io, Dims &dims) { io(" dims=", dims); }
 void spell(auto &io, Tensor &tensor) { io(tensor); }
 void spell(auto &io, SliceAttrs &a) { io(" starts=", a.starts, " strides=", a.strides); }
 void spell(auto &io, PadAttrs &a) { io(" low=", a.low, " interior=", a.interior); }
-void spell(auto &io, DotAttrs &a) { io(" ", a.lhs, "x", a.rhs); }
+void spell(auto &io, Precision &precision) { io.choice(precision, {"", " highest", " tf32"}); }
 void spell(auto &io, ForAttrs &a) { io(" trips=", a.trips, " workers=", a.workers); }
+
+void spell(auto &io, DotAttrs &a) {
+  io(" ", a.lhs, "x", a.rhs);
+  spell(io, a.precision);
+}
 
 void spell(auto &io, IndexingAttrs &a) {
   io(" indexed=", a.indexedDims, " window=", a.windowDims, " index=", a.indexDims);
@@ -44,6 +49,7 @@ void spell(auto &io, ConvolutionAttrs &a) {
   io(" ", a.input, "x", a.kernel, "->", a.output);
   spell(io, a.window);
   io(" groups=", a.featureGroups, ",", a.batchGroups);
+  spell(io, a.precision);
 }
 
 void spell(auto &io, FftAttrs &a) {

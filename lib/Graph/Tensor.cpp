@@ -3,7 +3,7 @@
 #include "snug/Graph/Tensor.h"
 
 #include "snug/Support/Error.h"
-#include "snug/Support/Memory.h"
+#include "snug/Support/Room.h"
 
 #include <llvm/ADT/APFloat.h>
 #include <llvm/Support/MathExtras.h>
@@ -28,7 +28,7 @@ const llvm::fltSemantics &semanticsOf(DType type) {
 /// The kernel grants any request, and kills a process that then touches more than its control group allows.
 std::byte *allocate(int64_t bytes) {
   constexpr int64_t kLeastCheckedBytes = 16 << 20;
-  if (bytes >= kLeastCheckedBytes && bytes > obtainableBytes())
+  if (bytes >= kLeastCheckedBytes && bytes > snug_host_room().mostBytes)
     throw std::bad_alloc();
   return static_cast<std::byte *>(operator new(bytes, kAlignment));
 }

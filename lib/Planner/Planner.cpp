@@ -24,16 +24,18 @@ std::vector<Plan> listPlans(const Module &prepared, const PlanOptions &options) 
 PlanResult choosePlan(const Module &prepared, const PlanOptions &options, const Budget &budget) {
   std::optional<PlanResult> result;
   auto consider = [&](Plan plan) {
-    if (!result)
+    bool isFirst = !result;
+    if (isFirst)
       result = {.verdict = PlanResult::Verdict::TooLarge, .fastestSeconds = plan.seconds, .fastestFlops = plan.flops};
     bool fits = budget.admits(plan.program.footprint);
-    bool isFastEnough = !budget.slowdown || plan.seconds <= *budget.slowdown * result->fastestSeconds;
+    bool isFastEnough = budget.admitsTime(plan.seconds, result->fastestSeconds);
     // A smaller plan is seldom faster, but if one is, a larger budget must find it too.
     if (result->verdict == PlanResult::Verdict::TooSlow && !(fits && plan.seconds < result->plan.seconds))
       return false;
     if (fits)
       result->verdict = isFastEnough ? PlanResult::Verdict::Fits : PlanResult::Verdict::TooSlow;
     result->plan = std::move(plan);
+    result->isFastest = isFirst;
     return fits && isFastEnough;
   };
   walkParetoFront(prepared, options, Measure::Arena, consider);

@@ -29,6 +29,7 @@ constexpr size_t kMostBuffersNamed = 6;
 struct Limit {
   std::string option, what;
   int64_t allowed, needed;
+  bool isMachines = false;
 
   bool broken() const { return needed > allowed; }
 };
@@ -36,7 +37,7 @@ struct Limit {
 std::vector<Limit> limitsOf(const Budget &budget, const Footprint &footprint) {
   std::vector<Limit> limits;
   if (budget.totalBytes)
-    limits.push_back({"memory-limit", "in total", *budget.totalBytes, footprint.totalBytes()});
+    limits.push_back({"memory-limit", "in total", *budget.totalBytes, footprint.totalBytes(), budget.isMachines});
   if (budget.tempBytes)
     limits.push_back({"temp-limit", "of temporaries", *budget.tempBytes, footprint.tempBytes});
   if (budget.bufferBytes)
@@ -50,6 +51,8 @@ Phrase shortfall(const Limit &limit) {
     needed = counted(limit.needed, "byte");
     allowed = counted(limit.allowed, "byte");
   }
+  if (limit.isMachines)
+    return fmt::format("needs {} {}, but only {} can be had here", needed, limit.what, allowed);
   return fmt::format("needs {} {}, but ", needed, limit.what) + Option{limit.option} + " is " + allowed;
 }
 

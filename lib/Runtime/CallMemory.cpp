@@ -4,7 +4,7 @@
 
 #include "snug/Support/Arithmetic.h"
 #include "snug/Support/Error.h"
-#include "snug/Support/Memory.h"
+#include "snug/Support/Room.h"
 #include "snug/Support/Size.h"
 
 #include <fmt/format.h>
@@ -52,7 +52,7 @@ CallMemory::CallMemory(const Signature &signature, int64_t arenaBytes, bool guar
     mappedBytes += room + (guarded ? page : piece.bytes >= page ? kStagger : 0);
   }
 
-  void *address = mappedBytes > obtainableBytes()
+  void *address = mappedBytes > snug_host_room().mostBytes
                       ? MAP_FAILED
                       : mmap(nullptr, mappedBytes, guarded ? PROT_NONE : PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

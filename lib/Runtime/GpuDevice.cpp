@@ -2,6 +2,7 @@
 
 #include "snug/Runtime/GpuDevice.h"
 
+#include "snug/Support/Arithmetic.h"
 #include "snug/Support/Error.h"
 #include "snug/Support/Size.h"
 
@@ -49,7 +50,7 @@ struct GpuDevice::Driver {
   }
 };
 
-GpuDevice::GpuDevice(int sm, int64_t bytes) : driver(std::make_unique<Driver>()) {
+GpuDevice::GpuDevice(int sm) : driver(std::make_unique<Driver>()) {
   if (!driver->library)
     throw Error(ExitCode::Unsupported, "",
                 fmt::format("no CUDA driver: {}\n"
@@ -68,13 +69,23 @@ GpuDevice::GpuDevice(int sm, int64_t bytes) : driver(std::make_unique<Driver>())
   void *context = nullptr;
   driver->call("cuDevicePrimaryCtxRetain", &context, device);
   driver->call("cuCtxSetCurrent", context);
+}
+
+SnugRoom GpuDevice::room() const {
+  constexpr int64_t kAsideBytes = 256 * kMiB;
+  size_t free = 0, total = 0;
+  driver->call("cuMemGetInfo_v2", &free, &total);
+  return {int64_t(free) - std::min(kAsideBytes, int64_t(free) / 2), int64_t(free)};
+}
+
+void GpuDevice::requireFree(int64_t bytes) const {
   size_t free = 0, total = 0;
   driver->call("cuMemGetInfo_v2", &free, &total);
   if (size_t(bytes) > free)
     throw Error(ExitCode::DoesNotFit, "",
                 fmt::format("needs {} of GPU memory, but only {} of {} is free\n"
-                            "note: try --memory-limit {}",
-                            formatSize(bytes), formatSize(int64_t(free)), formatSize(int64_t(total)), free));
+                            "note: compile it with --memory-limit auto",
+                            formatSize(bytes), formatSize(int64_t(free)), formatSize(int64_t(total))));
 }
 
 GpuDevice::~GpuDevice() = default;

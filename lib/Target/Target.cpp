@@ -14,10 +14,12 @@ std::string Target::name() const {
 std::optional<Target> parseTarget(std::string_view name, const Processor &processor) {
   llvm::StringRef rest = name;
   Target target{&processor};
-  if (rest.consume_front(processor.name) &&
-      (processor.hasVersions ? !rest.getAsInteger(10, target.version) && target.version > 0 : rest.empty()))
-    return target;
-  return std::nullopt;
+  if (!rest.consume_front(processor.name) ||
+      (processor.hasVersions ? rest.getAsInteger(10, target.version) || target.version <= 0 : !rest.empty()))
+    return std::nullopt;
+  if (processor.knownVersion)
+    target.version = processor.knownVersion(target.version);
+  return target;
 }
 
 } // namespace snug

@@ -11,7 +11,7 @@
 namespace snug {
 
 Graph expand(const Graph &graph, const TransformOptions &options) {
-  return preferFirstNan(expandCompounds(expandComplex(formScans(graph), options)));
+  return preferFirstNan(expandCompounds(expandComplex(formScans(adaptToDevice(graph, options)), options)));
 }
 
 Graph reshapeUnitBroadcasts(Graph graph) {

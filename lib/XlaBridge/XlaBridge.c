@@ -3,10 +3,13 @@
 // The custom call has one attribute, the bytes of the library, and one extra
 // result, the arena. XLA loads the library when it builds an executable and
 // unloads it with that executable, so nothing has to outlive it in Python.
+// The CPU's runtime and the CUDA plug-in each have a handler and a type's id.
 //
 //===----------------------------------------------------------------------===//
 
 #define _GNU_SOURCE
+
+#include "Interrupts.h"
 
 #include <xla/ffi/api/c_api.h>
 
@@ -26,17 +29,25 @@ enum { OldestMajor = 0, OldestMinor = 3 };
 
 typedef struct {
   void *handle;
-  int (*run)(void *const *arguments, void *const *outputs, void *arena, int threads);
   const char *(*error)(int status);
+  /// A library from an earlier release has none.
+  SnugRunUntil *runUntil;
+  int (*runOnCpu)(void *const *arguments, void *const *outputs, void *arena, int threads);
+  int (*runOnGpu)(void *const *arguments, void *const *outputs, void *arena, void *stream);
+  int (*release)(void);
 } Library;
 
-static void unload(void *library) {
-  dlclose(((Library *)library)->handle);
+static void unload(void *state) {
+  Library *library = state;
+  // `dlclose` would do this too, but it would wait for the GPU with the loader locked.
+  if (library->release)
+    library->release();
+  dlclose(library->handle);
   free(library);
 }
 
-/// XLA fills in the id when the type is registered.
-XLA_FFI_TypeId snug_xla_type_id;
+/// XLA fills in an id when the type is registered.
+XLA_FFI_TypeId snug_xla_cpu_type_id, snug_xla_cuda_type_id;
 XLA_FFI_TypeInfo snug_xla_type_info = {.struct_size = XLA_FFI_TypeInfo_STRUCT_SIZE, .deleter = unload};
 
 /// The loader takes two libraries with one path to be the same, and descriptors are reused. So each load spells its
@@ -63,7 +74,10 @@ static const char *load(const XLA_FFI_ByteSpan *bytes, Library *library) {
   close(descriptor);
   if (failure)
     return failure;
-  library->run = dlsym(library->handle, "module_run");
+  library->runUntil = dlsym(library->handle, "module_run_until");
+  library->runOnCpu = dlsym(library->handle, "module_run");
+  library->runOnGpu = dlsym(library->handle, "module_run");
+  library->release = dlsym(library->handle, "module_release");
   library->error = dlsym(library->handle, "module_error");
   return NULL;
 }
@@ -73,7 +87,7 @@ static XLA_FFI_Error *fail(const XLA_FFI_CallFrame *frame, const char *message) 
       .struct_size = XLA_FFI_Error_Create_Args_STRUCT_SIZE, .message = message, .errc = XLA_FFI_Error_Code_INTERNAL});
 }
 
-static XLA_FFI_Error *instantiate(const XLA_FFI_CallFrame *frame) {
+static XLA_FFI_Error *instantiate(const XLA_FFI_CallFrame *frame, XLA_FFI_TypeId *type) {
   Library *library = malloc(sizeof *library);
   const char *failure = library ? load(frame->attrs.attrs[0], library) : "out of memory";
   if (failure) {
@@ -83,15 +97,41 @@ static XLA_FFI_Error *instantiate(const XLA_FFI_CallFrame *frame) {
   return frame->api->XLA_FFI_State_Set(&(XLA_FFI_State_Set_Args){.struct_size = XLA_FFI_State_Set_Args_STRUCT_SIZE,
                                                                  .ctx = frame->ctx,
                                                                  .stage = XLA_FFI_ExecutionStage_INSTANTIATE,
-                                                                 .type_id = &snug_xla_type_id,
+                                                                 .type_id = type,
                                                                  .state = library});
 }
 
-static XLA_FFI_Error *execute(const XLA_FFI_CallFrame *frame) {
+typedef XLA_FFI_Error *Runner(const XLA_FFI_CallFrame *frame, const Library *library, void *const *arrays, void *arena);
+
+static XLA_FFI_Error *runOnCpu(const XLA_FFI_CallFrame *frame, const Library *library, void *const *arrays,
+                               void *arena) {
+  // XLA's threads flush subnormal numbers, which a direct call keeps.
+  fenv_t environment;
+  fegetenv(&environment);
+  fesetenv(FE_DFL_ENV);
+  void *const *outputs = arrays + frame->args.size;
+  int status = library->runUntil ? snug_run_interruptibly(library->runUntil, arrays, outputs, arena, /*threads=*/0)
+                                 : library->runOnCpu(arrays, outputs, arena, /*threads=*/0);
+  fesetenv(&environment);
+  return status ? fail(frame, library->error(status)) : NULL;
+}
+
+/// XLA has made the device's context current.
+static XLA_FFI_Error *runOnGpu(const XLA_FFI_CallFrame *frame, const Library *library, void *const *arrays,
+                               void *arena) {
+  XLA_FFI_Stream_Get_Args stream = {.struct_size = XLA_FFI_Stream_Get_Args_STRUCT_SIZE, .ctx = frame->ctx};
+  XLA_FFI_Error *error = frame->api->XLA_FFI_Stream_Get(&stream);
+  if (error)
+    return error;
+  int status = library->runOnGpu(arrays, arrays + frame->args.size, arena, stream.stream);
+  return status ? fail(frame, library->error(status)) : NULL;
+}
+
+static XLA_FFI_Error *execute(const XLA_FFI_CallFrame *frame, XLA_FFI_TypeId *type, Runner *run) {
   XLA_FFI_State_Get_Args state = {.struct_size = XLA_FFI_State_Get_Args_STRUCT_SIZE,
                                   .ctx = frame->ctx,
                                   .stage = XLA_FFI_ExecutionStage_INSTANTIATE,
-                                  .type_id = &snug_xla_type_id};
+                                  .type_id = type};
   XLA_FFI_Error *error = frame->api->XLA_FFI_State_Get(&state);
   if (error)
     return error;
@@ -100,24 +140,22 @@ static XLA_FFI_Error *execute(const XLA_FFI_CallFrame *frame) {
   for (int64_t i = 0; i < count; ++i)
     arrays[i] = ((XLA_FFI_Buffer *)(i < arguments ? frame->args.args[i] : frame->rets.rets[i - arguments]))->data;
   char *arena = arrays[count - 1];
-  const Library *library = state.state;
-  // XLA's threads flush subnormal numbers, which a direct call keeps.
-  fenv_t environment;
-  fegetenv(&environment);
-  fesetenv(FE_DFL_ENV);
-  int status = library->run(arrays, arrays + arguments, arena + -(uintptr_t)arena % ArenaAlignment, /*threads=*/0);
-  fesetenv(&environment);
-  return status ? fail(frame, library->error(status)) : NULL;
+  return run(frame, state.state, arrays, arena + -(uintptr_t)arena % ArenaAlignment);
 }
 
 /// Serves both the instantiate and the execute stage.
-XLA_FFI_Error *snug_xla_handler(XLA_FFI_CallFrame *frame) {
+static XLA_FFI_Error *handle(XLA_FFI_CallFrame *frame, XLA_FFI_TypeId *type, Runner *run) {
   if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
     XLA_FFI_Metadata *metadata = ((XLA_FFI_Metadata_Extension *)frame->extension_start)->metadata;
     metadata->api_version = (XLA_FFI_Api_Version){XLA_FFI_Api_Version_STRUCT_SIZE, NULL, OldestMajor, OldestMinor};
     metadata->traits = 0;
-    metadata->state_type_id = snug_xla_type_id;
+    metadata->state_type_id = *type;
     return NULL;
   }
-  return frame->stage == XLA_FFI_ExecutionStage_INSTANTIATE ? instantiate(frame) : execute(frame);
+  return frame->stage == XLA_FFI_ExecutionStage_INSTANTIATE ? instantiate(frame, type) : execute(frame, type, run);
+}
+
+XLA_FFI_Error *snug_xla_cpu_handler(XLA_FFI_CallFrame *frame) { return handle(frame, &snug_xla_cpu_type_id, runOnCpu); }
+XLA_FFI_Error *snug_xla_cuda_handler(XLA_FFI_CallFrame *frame) {
+  return handle(frame, &snug_xla_cuda_type_id, runOnGpu);
 }

@@ -74,6 +74,11 @@ class Memo:
                 record = _records[id(self), key] = _Record(weakref.ref(self), size, is_code)
                 self.values[key] = value, record
 
+    def discard(self, key: Hashable) -> None:
+        with _lock:
+            if self.values.pop(key, None):
+                del _records[id(self), key]
+
     def clear(self) -> None:
         with _lock:
             for key in self.values:

@@ -1,18 +1,19 @@
-"""Finds and runs the `snug` command. The compiler has its own process, so its memory goes when it is done."""
+"""Runs the `snug` command. The compiler has its own process, so its memory goes when it is done."""
 
 import dataclasses
-import functools
 import math
 import os
-import shutil
+import re
 import subprocess
-from pathlib import Path
+import sys
 
 from snug._errors import BadInput, DoesNotFit, SnugError, Unsupported
+from snug._host import memory_file
+from snug._installation import find_command, find_wheel_toolkit
 from snug._wording import Wording
 
 Size = int | str
-_PACKAGE = Path(__file__).resolve().parent
+_PROGRESS = re.compile(rb"\r(?:snug: [^\r\n]*? \(\d+ s\) *| *\r)")
 _ERROR_BY_EXIT_CODE = {2: BadInput, 3: DoesNotFit, 4: Unsupported}
 
 
@@ -27,6 +28,10 @@ class Options:
     threads: int | None = None
     strict_math: bool = False
 
+    @property
+    def is_bounded(self) -> bool:
+        return self.memory_limit not in (None, "auto") or self.temp_limit is not None
+
     def flags(self) -> list[str]:
         values = dataclasses.asdict(self)
         if self.threads is None:
@@ -39,37 +44,44 @@ class Options:
         return flags
 
 
-@functools.cache
-def _find(path: str, command: str | None) -> Path:
-    """A file under the prefix of `command`, of this package's checkout or installation, or of the snug on the PATH."""
-
-    def prefix_of(name: str) -> list[Path]:
-        return [Path(found).resolve().parent.parent] if (found := shutil.which(name)) else []
-
-    for prefix in (
-        *prefix_of(command or ""),
-        _PACKAGE.parent.parent / "build",
-        *_PACKAGE.parents[:4],
-        *prefix_of("snug"),
-    ):
-        if (prefix / path).is_file():
-            return prefix / path
-    raise SnugError(f"cannot find snug's {path}: put the snug command on the PATH, or set SNUG to its path")
+def target_flags(target: str) -> list[str]:
+    """On a GPU, products follow their precision as they do in XLA, whose libraries heed NVIDIA's variable too."""
+    allows_tf32 = target != "cpu" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+    return ["--target", target, *["--tf32"] * allows_tf32]
 
 
-def find_command() -> str:
-    return os.environ.get("SNUG") or str(_find("bin/snug", None))
+def _is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook's."""
+    return type(sys.stderr).__module__.startswith("ipykernel.") or (sys.stderr is not None and sys.stderr.isatty())
 
 
-def find_xla_bridge() -> Path:
-    return _find("lib/snug/libsnug_xla.so", os.environ.get("SNUG"))
+def _relay_progress(child: "subprocess.Popen[bytes]") -> str:
+    """Returns the rest of its standard error, once that ends."""
+    rest = b""
+    while child.stderr and (chunk := os.read(child.stderr.fileno(), 1 << 16)):
+        rest += _PROGRESS.sub(b"", chunk)
+        for line in _PROGRESS.findall(chunk):
+            print(line.decode(), end="", file=sys.stderr, flush=True)
+    return rest.decode(errors="replace")
 
 
 def run(command: str, text: str, *flags: str, wording: Wording | None = None) -> bytes:
     """Gives `text` to `snug COMMAND` and returns what it prints."""
-    words = [find_command(), command, "-", "--error-format", "json", *flags]
-    done = subprocess.run(words, input=text.encode(), capture_output=True)
-    if done.returncode != 0:
-        message = (wording or Wording()).diagnostic(done.stderr.decode(errors="replace"))
-        raise _ERROR_BY_EXIT_CODE.get(done.returncode, SnugError)(message or f"snug ended with {done.returncode}")
-    return done.stdout
+    words = [find_command(), command, "-", "--error-format", "json", *["--progress"] * _is_watched(), *flags]
+    toolkit = find_wheel_toolkit()
+    environment = os.environ | {"CUDA_HOME": str(toolkit)} if toolkit else None
+    with (
+        memory_file(text.encode()) as given,
+        memory_file() as printed,
+        subprocess.Popen(words, stdin=given, stdout=printed, stderr=subprocess.PIPE, env=environment) as child,
+    ):
+        try:
+            errors = _relay_progress(child)
+        except BaseException:
+            child.terminate()
+            raise
+        if child.wait() != 0:
+            message = (wording or Wording()).diagnostic(errors)
+            raise _ERROR_BY_EXIT_CODE.get(child.returncode, SnugError)(message or f"snug ended with {child.returncode}")
+        printed.seek(0)
+        return printed.read()

@@ -16,7 +16,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from snug._library import aligned_bytes
+from snug._ports import aligned_bytes
 
 # Smaller constants stay in the module, where they can be folded.
 _LARGE_BYTES = 4096

@@ -11,9 +11,12 @@ import numpy as np
 from jax.extend import core
 from jax.interpreters import mlir
 
-from snug import _command
+from snug import _command, _host
 from snug._constants import freeze
-from snug._library import ALIGNMENT, Library
+from snug._devices import HOST, Site, is_committed
+from snug._installation import find_library
+from snug._library import Library
+from snug._ports import ALIGNMENT
 from snug._program import Program
 
 _TARGET = "snug_call"
@@ -21,17 +24,22 @@ _TARGET = "snug_call"
 _OVERHEAD_BYTES = 2 << 20
 # JAX copies most numpy arrays on their way in. Above this size that costs more than its quick dispatch saves.
 _LARGE_NUMPY_BYTES = 256 << 10
+# A call with an arena this large takes far longer than asking whether there is still room for it.
+_LARGE_ARENA_BYTES = 64 << 20
 
 
 @functools.cache
-def _register_handler() -> None:
-    bridge = ctypes.CDLL(str(_command.find_xla_bridge()))
-    state: Any = {part: jax.ffi.pycapsule(bridge[f"snug_xla_{part}"]) for part in ("type_id", "type_info")}
-    handler = jax.ffi.pycapsule(bridge.snug_xla_handler)
+def _register_handler(platform: str) -> None:
+    _host.library()
+    bridge = ctypes.CDLL(str(find_library("libsnug_xla.so")))
+    symbols = {"type_id": f"snug_xla_{platform}_type_id", "type_info": "snug_xla_type_info"}
+    state: Any = {part: jax.ffi.pycapsule(bridge[symbol]) for part, symbol in symbols.items()}
+    handler = jax.ffi.pycapsule(bridge[f"snug_xla_{platform}_handler"])
     # Registrations wait until the backend starts, and the handler needs its type to have an id by then.
-    jax.devices("cpu")
-    jax.ffi.register_ffi_type("snug_library", state, platform="cpu")
-    jax.ffi.register_ffi_target(_TARGET, {"instantiate": handler, "execute": handler}, platform="cpu")
+    jax.devices("cpu" if platform == "cpu" else None)
+    name = "CUDA" if platform == "cuda" else platform
+    jax.ffi.register_ffi_type("snug_library", state, platform=name)
+    jax.ffi.register_ffi_target(_TARGET, {"instantiate": handler, "execute": handler}, platform=name)
 
 
 def _is_plain(aval: Any) -> bool:
@@ -39,19 +47,24 @@ def _is_plain(aval: Any) -> bool:
 
 
 class Executable:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, site: Site, arguments: Sequence[Any]) -> None:
         lowered, constants = program.lower()
-        self.constants = list(map(freeze, constants))
-        text = lowered.as_text(debug_info=True)
-        flags = "-o", "-", *program.options.flags()
-        self.code = _command.run("compile", text, *flags, wording=program.wording(constants))
+        self.site, self.constants = site, list(map(freeze, constants))
+        flags = ["-o", "-", *_command.target_flags(site.target), *program.options.flags()]
+        room = None if program.options.is_bounded else site.room(self._resident_bytes(arguments))
+        if room:
+            flags += "--free-memory", f"{room.free},{room.most}"
+        self.code = _command.run("compile", lowered.as_text(debug_info=True), *flags, wording=program.wording(constants))
         self.library = Library(self.code, program.name)
+        # A plan that did not fit what was free is the smallest there is.
+        self._can_shrink = room and self.library.total_bytes <= room.free and self.library.temp_bytes >= _LARGE_ARENA_BYTES
         self.aliases = {alias["argument"]: alias["output"] for alias in self.library.description["aliases"]}
         self.in_avals = [*map(jax.typeof, self.constants), *program.jaxpr.in_avals]
         self.out_avals = program.jaxpr.out_avals
         # Only XLA can tell whether a donated buffer is shared, and only it makes weakly typed arrays and keys.
         self._can_bypass_xla = (
-            not self.aliases
+            site == HOST
+            and not self.aliases
             and all(map(_is_plain, self.in_avals + self.out_avals))
             and not any(aval.weak_type for aval in self.out_avals)
         )
@@ -60,22 +73,47 @@ class Executable:
         self._jitted = jax.jit(lambda *args: _stage(reference, args), donate_argnums=tuple(self.aliases))
 
     @staticmethod
-    def of(program: Program) -> "Executable":
-        def make() -> tuple[Executable, int]:
-            executable = Executable(program)
-            # The code is held here, loaded here, and loaded by XLA.
-            return executable, 3 * len(executable.code) + _OVERHEAD_BYTES
+    def of(program: Program, site: Site, arguments: Sequence[Any]) -> "Executable":
+        """An argument may be given by its abstract value, if it is yet to be computed."""
 
-        return program.memo.get("executable", make, is_code=True)
+        def make() -> tuple[Executable, int]:
+            executable = Executable(program, site, arguments)
+            # The code is held here, loaded here, and loaded by XLA.
+            return executable, 3 * len(executable.code) + executable.library.loaded_bytes + _OVERHEAD_BYTES
+
+        executable = program.memo.get(site, make, is_code=True)
+        if executable._has_outgrown_its_room(arguments):
+            program.memo.discard(site)
+            return program.memo.get(site, make, is_code=True)
+        return executable
+
+    def _resident_bytes(self, arguments: Sequence[Any]) -> int:
+        def is_resident(value: Any) -> bool:
+            if self.site == HOST or isinstance(value, jax.core.ShapedArray):
+                return True
+            return isinstance(value, jax.Array) and self.site.device in value.devices()
+
+        resident = [a if isinstance(a, jax.core.ShapedArray) else jax.typeof(a) for a in [*self.constants, *arguments] if is_resident(a)]
+        return sum(aval.size * aval.dtype.itemsize for aval in resident)
+
+    def _has_outgrown_its_room(self, arguments: Sequence[Any]) -> bool:
+        room = self.site.room(self._resident_bytes(arguments)) if self._can_shrink else None
+        return room is not None and self.library.total_bytes > room.free
+
+    @functools.cached_property
+    def _constants_on_device(self) -> list[Any]:
+        device = self.site.device
+        return [c if device is None or c.devices() == {device} else jax.device_put(c, device) for c in self.constants]
 
     def run(self, *arguments: Any) -> list[Any]:
-        arrays = [*self.constants, *arguments]
-        if self._can_bypass_xla and any(map(_is_large_numpy, arguments)) and not any(map(_is_committed, arrays)):
+        arrays = [*self._constants_on_device, *arguments]
+        if self._can_bypass_xla and any(map(_is_large_numpy, arguments)) and not any(map(is_committed, arrays)):
             inputs = [np.asarray(array, aval.dtype) for array, aval in zip(arrays, self.in_avals, strict=True)]
             return list(jax.device_put(self.library.run(inputs), may_alias=True))
-        if jax.default_backend() == "cpu":
+        if self.site != HOST or jax.default_backend() == "cpu":
             return list(self._jitted(*arrays))
-        return list(self._jitted(*jax.device_put(arrays, jax.devices("cpu")[0])))
+        with jax.default_device(cpu := jax.local_devices(backend="cpu")[0]):
+            return list(self._jitted(*[jax.device_put(a, cpu) if _is_off_host(a) else a for a in arrays]))
 
     def stage(self, *arguments: Any) -> list[Any]:
         """Adds the call to the XLA program that is being lowered."""
@@ -86,9 +124,8 @@ def _is_large_numpy(value: Any) -> bool:
     return not isinstance(value, jax.Array) and getattr(value, "nbytes", 0) >= _LARGE_NUMPY_BYTES
 
 
-def _is_committed(value: Any) -> bool:
-    """Such an argument decides where the results go, by rules that XLA's dispatch knows."""
-    return isinstance(value, jax.Array) and bool(value.committed)
+def _is_off_host(value: Any) -> bool:
+    return isinstance(value, jax.Array) and any(device.platform != "cpu" for device in value.devices())
 
 
 def _stage(reference: "weakref.ref[Executable]", arrays: Sequence[Any]) -> list[Any]:
@@ -103,7 +140,7 @@ def _results(*_avals: Any, executable: Any) -> list[Any]:
 
 
 def _lower(context: Any, *operands: Any, executable: Any) -> Any:
-    _register_handler()
+    _register_handler("cpu" if executable().site == HOST else "cuda")
     rule = jax.ffi.ffi_lowering(_TARGET, operand_output_aliases=executable().aliases)
     return rule(context, *operands, library=executable().code)
 
@@ -111,4 +148,4 @@ def _lower(context: Any, *operands: Any, executable: Any) -> Any:
 _custom_call_p = core.Primitive("snug_custom_call")
 _custom_call_p.multiple_results = True
 _custom_call_p.def_abstract_eval(_results)
-mlir.register_lowering(_custom_call_p, _lower, platform="cpu")
+mlir.register_lowering(_custom_call_p, _lower)

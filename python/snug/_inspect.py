@@ -35,7 +35,7 @@ class Report:
 
     def __init__(self, program: Program, target: str = "cpu") -> None:
         self._lowered, constants = program.lower()
-        flags, wording = ("--json", "--target", target, *program.options.flags()), program.wording(constants)
+        flags, wording = ("--json", *_command.target_flags(target), *program.options.flags()), program.wording(constants)
         text = self._lowered.as_text(debug_info=True)
         self.data: dict[str, Any] = json.loads(_command.run("report", text, *flags, wording=wording))
         self.data["advice"] = list(map(wording.advice, self.data["advice"]))
@@ -54,8 +54,10 @@ class Report:
         return _command.run("report", json.dumps(self.data), "--format", form).decode()
 
     def _comparison(self) -> str:
-        ours, theirs = map(_format_size, (self.temp_bytes, self.xla_temp_bytes))
-        return f"Temporaries: {ours} with snug, {theirs} with XLA:CPU (which does not count its libraries' scratch)"
+        ours = f"Temporaries: {_format_size(self.temp_bytes)} with snug"
+        if "xla_temp_bytes" not in vars(self):
+            return f"{ours}. For XLA:CPU's, read xla_temp_bytes, which waits for its compiler"
+        return f"{ours}, {_format_size(self.xla_temp_bytes)} with XLA:CPU (which does not count its libraries' scratch)"
 
     def __repr__(self) -> str:
         return f"{self._comparison()}\n\n{self._render('text')}"

@@ -160,6 +160,7 @@ def jit(function: Function | None = None, /, **options: Any) -> Jitted | Callabl
 
     Args:
         memory_limit: bounds arguments, outputs, constants and temporaries together. Bytes, or text such as "2GiB".
+            With neither this nor `temp_limit`, the plan is the fastest that fits the memory that is free.
         temp_limit: bounds the temporaries.
         max_buffer: bounds any one intermediate array.
         max_slowdown: refuses a plan that is estimated to be this many times slower than the fastest.
@@ -167,7 +168,8 @@ def jit(function: Function | None = None, /, **options: Any) -> Jitted | Callabl
         strict_math: forbids rewrites that can differ on infinities and NaNs.
         static_argnums, static_argnames, donate_argnums, donate_argnames: as for `jax.jit`.
 
-    The first call with each set of shapes compiles, and raises `snug.DoesNotFit` if no plan meets the budget.
+    It runs where `jax.jit` would, on the CPU or an NVIDIA GPU. The first call with each set of shapes compiles,
+    and raises `snug.DoesNotFit` if no plan meets the budget.
     """
     return functools.partial(jit, **options) if function is None else _wrap(function, **options)
 

@@ -11,12 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-# The one private name that snug needs: without a rule there, `checkify` would skip the program in silence.
+# The two private names that snug needs. Without a rule there, `checkify` would skip the program in silence; and only
+# the primitives in that set are told which device they are lowered for.
 from jax._src.checkify import error_checks
+from jax._src.dispatch import prim_requires_devices_during_lowering
 from jax.experimental import checkify
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
+from snug._devices import HOST, Site, site_of_call, site_of_gpu
 from snug._executable import Executable
 from snug._program import Program, is_lowering
 from snug._zeros import Watcher
@@ -47,10 +50,11 @@ def _merge(mask: Sequence[bool], chosen: Sequence[Any], others: Sequence[Any]) -
 
 def _run(*arguments: Any, program: Program) -> list[Any]:
     finds_nans, finds_infinities = (getattr(jax.config, name) for name in ("jax_debug_nans", "jax_debug_infs"))
+    site = site_of_call(arguments)
     if not finds_nans and not finds_infinities:
-        return Executable.of(program).run(*arguments)
+        return Executable.of(program, site, arguments).run(*arguments)
     with jax.debug_nans(False), jax.debug_infs(False):
-        outputs = Executable.of(program.without_donation()).run(*arguments)
+        outputs = Executable.of(program.without_donation(), site, arguments).run(*arguments)
     floats = [np.asarray(output) for output in outputs if jnp.issubdtype(output.dtype, jnp.inexact)]
     for name, is_wanted, test in ("nan", finds_nans, np.isnan), ("inf", finds_infinities, np.isinf):
         if is_wanted and any(test(values).any() for values in floats):
@@ -121,9 +125,14 @@ def _checkify(*values: Any, program: Program) -> tuple[Any, list[Any]]:
     return checkify.checkify(check_both, checks)()[0], outputs
 
 
-def _lower(context: Any, *operands: Any, program: Program) -> Any:
-    function = program if is_lowering.get() else Executable.of(program).stage
+def _lower(context: Any, *operands: Any, program: Program, site: Site = HOST) -> Any:
+    function = program if is_lowering.get() else Executable.of(program, site, context.avals_in).stage
     return mlir.lower_fun(lambda *values: function(*values), multiple_results=True)(context, *operands)
+
+
+def _lower_for_cuda(context: Any, *operands: Any, program: Program) -> Any:
+    devices = getattr(context.module_context.axis_context, "device_assignment", None) or [None]
+    return _lower(context, *operands, program=program, site=site_of_gpu(devices[0]))
 
 
 _call_p = core.Primitive("snug_call")
@@ -135,4 +144,6 @@ ad.primitive_jvps[_call_p] = _jvp
 ad.primitive_transposes[_call_p] = _transpose
 batching.fancy_primitive_batchers[_call_p] = _batch
 error_checks[_call_p] = _checkify
-mlir.register_lowering(_call_p, _lower)
+mlir.register_lowering(_call_p, _lower, platform="cpu")
+mlir.register_lowering(_call_p, _lower_for_cuda, platform="cuda")
+prim_requires_devices_during_lowering.add(_call_p)

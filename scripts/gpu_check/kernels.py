@@ -174,6 +174,23 @@ def loop(elements: int) -> str:
     )
 
 
+def counted_loop(trips: int, steps: int, elements: int = 5000) -> str:
+    """Each trip adds its index to an array and reverses it, `steps` times, in as many launches."""
+    array = shape("s32", elements)
+    state = f"(s32[], {array})"
+    unpack = f"i = s32[] get-tuple-element(p0), index=0; x0 = {array} get-tuple-element(p0), index=1"
+    body = f"{unpack}; one = s32[] constant(1); next = s32[] add(i, one); spread = {array} broadcast(i), dimensions={{}}"
+    for step in range(steps):
+        body += f"""; r{step} = {array} reverse(x{step}), dimensions={{0}}; s{step} = {array} add(r{step}, spread);
+            x{step + 1} = {array} opt-barrier(s{step})"""
+    return hlo(
+        array,
+        f"z = s32[] constant(0); s = {state} tuple(z, arg0); r = {state} while(s), condition=test, body=step",
+        computation("test", [state], f"{unpack}; n = s32[] constant({trips}); r = pred[] compare(i, n), direction=LT"),
+        computation("step", [state], f"{body}; r = {state} tuple(next, x{steps})"),
+    )
+
+
 KERNEL_CASES = {
     "map_vectors": KernelCase(hlo("f32[5000] f32[5000]", "r = f32[5000] multiply(arg0, arg1)"), "map"),
     "map_math": KernelCase(hlo("f64[777]", "s = f64[777] sine(arg0); r = f64[777] exponential(s)"), "map", normal),
@@ -195,6 +212,7 @@ KERNEL_CASES = {
     "scatter_minimum": KernelCase(scatter("s64", "minimum", 500, 3), "scatter"),
     "scatter_by_swapping": KernelCase(scatter("f32", "maximum", 500, 3), "scatter", spread_integers),
     "scatter_bytes": KernelCase(scatter("s8", "add", 300, 4), "scatter"),
+    "scatter_bytes_at_an_edge": KernelCase(scatter("s8", "add", 300, 3), "scatter"),
     "dot_ragged": KernelCase(dot("f32", 67, 71, 53), "contraction"),
     "dot_large_tiles": KernelCase(dot("f32", 1400, 24, 1500), "contraction 128x"),
     "dot_bf16_large_tiles": KernelCase(dot("bf16", 1400, 48, 1496), "128 mma"),
@@ -233,5 +251,7 @@ KERNEL_CASES = {
         hlo("f64[2,75,75]", "r = f64[2,75,75] cholesky(arg0), lower=true"), "cholesky panel", well_conditioned
     ),
     "loop_on_the_device": KernelCase(loop(100), "resident"),
-    "loop_on_the_host": KernelCase(loop(20000), "map"),
+    "loop_in_a_graph": KernelCase(loop(20000), "map"),
+    "loop_unrolled_in_a_graph": KernelCase(counted_loop(20, 2), "map"),
+    "loop_counted_in_a_graph": KernelCase(counted_loop(700, 12, 1101), "map"),
 }

@@ -7,7 +7,7 @@ if(NOT SNUG_CUDA_INCLUDE_DIR)
 endif()
 
 # The emulator shares no code with the compiler that it checks.
-file(GLOB sources CONFIGURE_DEPENDS emulator/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS emulator/*.cpp emulator/Driver/*.cpp)
 add_library(PtxEmulator SHARED ${sources})
 target_include_directories(PtxEmulator SYSTEM PRIVATE ${SNUG_CUDA_INCLUDE_DIR})
 target_compile_options(PtxEmulator PRIVATE -Wall -ffp-contract=off -frounding-math)
@@ -15,6 +15,25 @@ target_link_libraries(PtxEmulator PRIVATE fmt::fmt Threads::Threads)
 target_link_options(PtxEmulator PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/emulator/exports.map)
 set_target_properties(PtxEmulator PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/emulator)
+
+# Beside it lie stand-ins for the libraries that need NVIDIA's own driver.
+function(add_stand_in source)
+  add_library(Emulated${source} MODULE emulator/Libraries/${source}.cpp)
+  target_include_directories(Emulated${source} SYSTEM PRIVATE ${SNUG_CUDA_INCLUDE_DIR})
+  target_link_libraries(Emulated${source} PRIVATE PtxEmulator)
+  foreach(name IN LISTS ARGN)
+    add_custom_command(TARGET Emulated${source} POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
+                       $<TARGET_FILE:Emulated${source}> ${PROJECT_BINARY_DIR}/test/emulator/${name})
+  endforeach()
+endfunction()
+add_stand_in(ForXla libcudart.so.13 libcudnn.so.9 libnvidia-ml.so.1)
+add_stand_in(Cusolver libcusolver.so.12)
+target_link_libraries(EmulatedCusolver PRIVATE lapack)
+target_link_options(EmulatedCusolver PRIVATE LINKER:-soname,libcusolver.so.12)
+
+# A toolkit for XLA, whose assembler leaves PTX as it is.
+configure_file(emulator/Libraries/ptxas ${PROJECT_BINARY_DIR}/test/emulator/toolkit/bin/ptxas COPYONLY)
+file(CREATE_LINK ${SNUG_CUDA_INCLUDE_DIR}/../nvvm ${PROJECT_BINARY_DIR}/test/emulator/toolkit/nvvm SYMBOLIC)
 
 snug_add_pytest(gpu)
 set_property(TEST gpu APPEND PROPERTY ENVIRONMENT "SNUG_EMULATOR_DIR=${PROJECT_BINARY_DIR}/test/emulator")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,23 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import ROOT, Snug
+from emulation import EMULATOR, compile_c, emulated  # noqa: F401
 from gpu_check.bundle import difference, follow_recipes
 from gpu_check.kernels import KERNEL_CASES, NUMPY_TYPES, KernelCase, hlo
 from gpu_check.large import recipes_for, total
 
-EMULATOR = os.environ.get("SNUG_EMULATOR_DIR", str(ROOT / "build/test/emulator"))
-CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 TYPE_NAMES = {np.dtype(code): name for name, code in NUMPY_TYPES.items()}
 # Older GPUs have other tensor-core shapes, and no vector atomics.
 OLDER = [("dot_f16_10", 75), ("dot_bf16_11", 75), ("dot_f64_10", 80), ("scatter_add_vectors", 89), ("block_rows", 75)]
 SQUARE = hlo("f32[64]", "r = f32[64] multiply(arg0, arg0)")
 EXPONENTIAL = hlo("f32[64]", "r = f32[64] exponential(arg0)")
-
-
-@pytest.fixture(autouse=True)
-def emulated(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
-    monkeypatch.setenv("LD_LIBRARY_PATH", EMULATOR)
-    monkeypatch.chdir(tmp_path)
 
 
 def statistics(snug: Snug, case: KernelCase) -> list[dict[str, int]]:
@@ -93,28 +85,47 @@ def test_only_math_functions_need_the_toolkit(snug: Snug, tmp_path: Path) -> Non
 
 @pytest.mark.parametrize(
     ("setting", "code", "message"),
-    [({"SNUG_EMULATOR_MEMORY": "300"}, 3, "is free"), ({"SNUG_EMULATOR_SM": "75"}, 4, "--target sm_75")],
+    [({"SNUG_EMULATOR_MEMORY": "300"}, 3, "only 300 B can be had"), ({"SNUG_EMULATOR_SM": "75"}, 4, "--target sm_75")],
 )
 def test_an_unsuitable_gpu_is_explained(snug: Snug, setting: dict[str, str], code: int, message: str) -> None:
     done = snug("run", "-", "--target", "sm_89", "--random", 1, input=SQUARE, env=os.environ | setting, expect=code)
     assert message in done.stderr
 
 
-def test_an_unknown_gpu_is_refused(snug: Snug) -> None:
-    assert "sm_89" in snug("compile", "-", "--target", "sm_91", "-o", "square.so", input=SQUARE, expect=2).stderr
+@pytest.mark.parametrize(("sm", "known"), [(91, 90), (107, 103), (130, 121)])
+def test_a_newer_gpu_gets_the_newest_code_that_it_runs(snug: Snug, sm: int, known: int) -> None:
+    assert f".target sm_{known}\n" in snug("compile", "-", "--target", f"sm_{sm}", "--emit", "ptx", input=SQUARE).stdout
 
 
-def compile_c(*words: object) -> None:
-    compiler = shutil.which("cc") or shutil.which("clang-22") or "clang"
-    subprocess.run([compiler, "-Werror", "-I", CUDA / "include", *map(str, words)], check=True)
+def test_an_older_gpu_is_refused(snug: Snug) -> None:
+    assert "sm_75" in snug("compile", "-", "--target", "sm_70", "-o", "square.so", input=SQUARE, expect=2).stderr
 
 
-def test_the_launchers_declarations_match_the_toolkits() -> None:
-    Path("check.c").write_text(
-        '#include <cuda.h>\n#include "Driver.h"\n'
-        "#define CHECK(name, ...) CUresult (*checked_##name)(__VA_ARGS__) = name;\nSNUG_DRIVER_CALLS(CHECK)\n"
-    )
-    compile_c("-fsyntax-only", "-I", ROOT / "lib/Codegen/Gpu/Launcher", "check.c")
+def test_the_toolkit_is_found_in_nvidias_wheels(snug: Snug, tmp_path: Path) -> None:
+    wheel = tmp_path / "lib/python3.13/site-packages/nvidia/cuda_nvcc"
+    (wheel / "nvvm/libdevice").mkdir(parents=True)
+    (wheel / "nvvm/libdevice/libdevice.10.bc").write_text("not bitcode")
+    environment = {"VIRTUAL_ENV": str(tmp_path)}
+    command = "compile", "-", "--no-cache", "--target", "sm_89", "-o", "exp.so"
+    assert str(wheel) in snug(*command, input=EXPONENTIAL, env=environment, expect=4).stderr
+
+
+@pytest.mark.parametrize(
+    ("attribute", "flags", "uses_tf32"),
+    [
+        ("", ["--tf32"], True),
+        ("", [], False),
+        (", operand_precision={high,high}", ["--tf32"], True),
+        (", operand_precision={highest,highest}", ["--tf32"], False),
+        (", algorithm=dot_f32_f32_f32", ["--tf32"], False),
+    ],
+)
+def test_tf32_follows_the_products_precision(snug: Snug, attribute: str, flags: list[str], uses_tf32: bool) -> None:
+    dims = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    module = hlo("f32[512,64] f32[64,512]", f"r = f32[512,512] dot(arg0, arg1), {dims}{attribute}")
+    for text in module, snug("compile", "-", "--emit", "hlo", input=module).stdout:
+        [kernel] = snug.json("report", "-", "--target", "sm_89", *flags, input=text)["kernels"]
+        assert kernel["kind"].endswith("mma") == uses_tf32
 
 
 def test_objects_link_into_a_c_program(snug: Snug) -> None:

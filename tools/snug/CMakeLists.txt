@@ -10,6 +10,7 @@ if(SNUG_STATIC_LLVM)
   # Relocating LLVM's tables would be half of the start-up time.
   target_link_options(snug PRIVATE -no-pie LINKER:--gc-sections)
 endif()
+add_dependencies(snug snug_host)
 if(TARGET snug_xla)
   add_dependencies(snug snug_xla)
 endif()

@@ -16,7 +16,7 @@ struct Backend {
   const Processor &processor;
   std::string (*generate)(const Program &, const CodegenOptions &);
   /// Null where each kernel is one launch, with nothing more to say.
-  std::vector<GpuEntryUsage> (*listLaunches)(const Program &, bool tf32, bool withRegisters) = nullptr;
+  std::vector<GpuEntryUsage> (*listLaunches)(const Program &, bool withRegisters) = nullptr;
 };
 
 #define SNUG_BACKEND(Name) extern const Backend k##Name##Backend;

@@ -32,8 +32,6 @@ struct CodegenOptions {
   /// CPU: also export `uint64_t NAME_profile[2 * launches]`, which gathers nanoseconds and calls for each Launch step,
   /// in the order of `Step::time`.
   bool profile = false;
-  /// GPU: let F32 contractions round their factors to tf32.
-  bool tf32 = false;
 };
 
 /// Both return the bytes of the artifact, and throw `Error` for what the target cannot do.

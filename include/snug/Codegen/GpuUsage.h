@@ -19,6 +19,6 @@ struct GpuEntryUsage {
 };
 
 /// `withRegisters` compiles the program and asks `ptxas`, if there is one; without it, LLVM is not started.
-std::vector<GpuEntryUsage> listGpuEntries(const Program &program, bool tf32, bool withRegisters);
+std::vector<GpuEntryUsage> listGpuEntries(const Program &program, bool withRegisters);
 
 } // namespace snug

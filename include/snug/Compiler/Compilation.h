@@ -11,6 +11,7 @@
 #include "snug/Codegen/Codegen.h"
 #include "snug/Planner/Planner.h"
 #include "snug/Report/Report.h"
+#include "snug/Support/Room.h"
 
 #include <functional>
 
@@ -21,9 +22,12 @@ struct CompileOptions {
   std::string inputName;
   PlanOptions plan;
   Budget budget;
+  /// If set, it stands in for `budget.totalBytes`: the plan is the fastest inside what is free, or failing that the
+  /// smallest. It is asked at most once.
+  std::function<SnugRoom()> room;
   /// As in `CodegenOptions`.
   std::string cpu = "native";
-  bool tf32 = false, profile = false;
+  bool profile = false;
   bool usesCache = true;
   std::function<void(const std::string &)> warn;
 };
@@ -55,10 +59,14 @@ public:
 
 private:
   Code generate(CodegenOptions codegen);
-  std::string cacheKey(const CodegenOptions &codegen) const;
+  std::string cacheKey(const CodegenOptions &codegen, const Budget &budget) const;
+  /// Asks for the room, the first time.
+  const Budget &budget();
 
   CompileOptions options;
   std::optional<PlanResult> planned;
+  /// What the search aims at, and what a plan may not exceed. They differ only by the room.
+  std::optional<Budget> aim, bound;
 };
 
 } // namespace snug

@@ -59,10 +59,18 @@ struct ScanAttrs {
   bool operator==(const ScanAttrs &) const = default;
 };
 
+/// How a product may treat F32 factors. `Default` is exact too, and is what a rewrite's new product has.
+enum class Precision : uint8_t {
+  Default,
+  Highest, ///< The module asks for exact factors, whatever the options.
+  Tf32,    ///< A GPU may round them to tf32.
+};
+
 /// An einsum, with one label for each operand dimension. A label below the result's rank is that result dimension.
 /// The others follow without gaps, are in both operands, and are summed. No label repeats within an operand.
 struct DotAttrs {
   Dims lhs, rhs;
+  Precision precision = Precision::Default;
   bool operator==(const DotAttrs &) const = default;
 };
 
@@ -73,6 +81,7 @@ struct ConvolutionAttrs {
   Dims output; ///< Batch, feature, spatial.
   WindowAttrs window;
   int64_t featureGroups = 1, batchGroups = 1;
+  Precision precision = Precision::Default;
   bool operator==(const ConvolutionAttrs &) const = default;
 };
 

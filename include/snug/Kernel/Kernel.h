@@ -98,6 +98,7 @@ struct ContractionKernel {
   /// If present, the bits of a sum must not depend on the rows, the columns or how the factors are made. They were of
   /// this type in the graph.
   std::optional<DType> pinnedFactors;
+  bool allowsTf32 = false;
   bool operator==(const ContractionKernel &) const = default;
 };
 

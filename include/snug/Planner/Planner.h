@@ -13,8 +13,11 @@ struct Budget {
   std::optional<int64_t> totalBytes, tempBytes, bufferBytes;
   /// The most estimated time, as a multiple of the fastest plan's.
   std::optional<double> slowdown;
+  /// `totalBytes` is what the machine has, and not what the user asked for.
+  bool isMachines = false;
 
   bool admits(const Footprint &footprint) const;
+  bool admitsTime(double seconds, double fastest) const { return !slowdown || seconds <= *slowdown * fastest; }
 };
 
 /// One decision, for the report.
@@ -27,11 +30,14 @@ struct PlanOptions {
   Target target;
   /// Forbids rewrites that can differ on infinities and NaNs.
   bool strictMath = false;
+  /// On a GPU, lets the module's F32 products round their factors to tf32, unless it marks them as `Highest`.
+  bool tf32 = false;
   /// Hears of each move that the search weighed and did not make, and why.
   std::function<void(const Move &, const std::string &reason)> onRejection;
 
   TransformOptions forTransforms() const {
-    return {strictMath, !target.processor->hasHostThreads, target.processor->wideCost};
+    const Processor &processor = *target.processor;
+    return {strictMath, !processor.hasHostThreads, processor.wideCost, processor.isDevice, tf32 && processor.isDevice};
   }
 };
 
@@ -54,6 +60,7 @@ struct PlanResult {
   Plan plan;
   /// Of the plan made with no budget.
   double fastestSeconds = 0, fastestFlops = 0;
+  bool isFastest = false;
 };
 
 /// Takes a module in `Form::Prepared`. A larger budget never fails where a smaller one succeeds.

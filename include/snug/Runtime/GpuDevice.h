@@ -8,7 +8,8 @@
 
 #pragma once
 
-#include <cstdint>
+#include "snug/Support/Room.h"
+
 #include <memory>
 
 namespace snug {
@@ -17,11 +18,15 @@ namespace snug {
 /// device, `DoesNotFit` with too little free memory.
 class GpuDevice {
 public:
-  /// Checks that the device can run code for `sm` and has `bytes` free.
-  GpuDevice(int sm, int64_t bytes);
+  /// Checks that the device can run code for `sm`.
+  explicit GpuDevice(int sm);
   ~GpuDevice();
   GpuDevice(const GpuDevice &) = delete;
   GpuDevice &operator=(const GpuDevice &) = delete;
+
+  /// What is free leaves some aside for kernels, graphs and cuSOLVER.
+  SnugRoom room() const;
+  void requireFree(int64_t bytes) const;
 
   /// A device address that lives as long as this object; null for no bytes.
   void *allocate(int64_t bytes);

@@ -185,16 +185,37 @@ struct GpuPass {
   }
 };
 
+/// cuSOLVER's routine on each member of a batch in turn. `source` is copied to `matrix`, which the routine overwrites.
+/// `line` holds pivots, reflectors' scales, eigenvalues or singular values.
+struct SolverCall {
+  struct Strided {
+    GpuBinding start;
+    /// In bytes, from one member to the next.
+    int64_t stride = 0;
+  };
+  struct Copy {
+    GpuBinding to, from;
+    int64_t bytes = 0;
+  };
+  LapackKernel kernel;
+  Strided source, matrix, line, left, right, info, work;
+  int64_t workElements = 0;
+  /// For arrays that are too small to be sure of a complex number's alignment, and so pass through the workspace.
+  std::vector<Copy> before, after;
+};
+/// The launcher skips to a multiple of this in `SolverCall::work`.
+constexpr int64_t kSolverWorkAlignment = 256;
+
 struct GpuSchedule {
-  /// None for a kernel that cannot run on a GPU.
+  /// None for a call to cuSOLVER, or a kernel that cannot run on a GPU.
   std::vector<GpuPass> passes;
+  std::optional<SolverCall> solver;
   /// The passes run this many times over, and are told which round it is.
   int64_t rounds = 1;
   int64_t workspaceBytes = 0;
 };
 
-/// `tf32` lets F32 contractions use tensor cores. It never changes the workspace.
-GpuSchedule scheduleForGpu(const Kernel &kernel, const Target &target, bool tf32 = false);
+GpuSchedule scheduleForGpu(const Kernel &kernel, const Target &target);
 
 /// "map", "row reduce", "contraction 128x128 mma"...
 std::string describe(const GpuPass &pass);

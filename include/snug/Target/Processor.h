@@ -31,6 +31,8 @@ struct Processor {
   /// As `--target` spells it. With `hasVersions` a number follows, as in sm_90.
   std::string_view name;
   bool hasVersions = false;
+  /// The newest version that snug knows and whose code this one runs, or else this one.
+  int (*knownVersion)(int version) = nullptr;
 
   /// Its arrays are in a device's memory, and a call only queues work on a stream.
   bool isDevice = false;

@@ -13,6 +13,10 @@ struct TransformOptions {
   bool avoidsLoops = false;
   /// What F64 work costs beside F32's.
   double wideCost = 2;
+  /// The target's SVD takes no matrix that is wider than tall.
+  bool needsTallSvd = false;
+  /// Lets the products that the module does not mark as `Highest` use tf32.
+  bool tf32 = false;
 };
 
 /// Expands, simplifies and shrinks a graph and its regions. What comes out is in `Form::Prepared`, and has:

@@ -51,10 +51,21 @@ void copyDonatedArguments(KernelBuilder &k, Unit &unit, const Signature &signatu
   });
 }
 
+void defineUnstoppableRun(Unit &unit, const std::string &name, llvm::Function *runUntil) {
+  llvm::Function *run =
+      exported(unit, name + "_run", runUntil->getReturnType(), runUntil->getFunctionType()->params().drop_back());
+  llvm::IRBuilder<> b(llvm::BasicBlock::Create(unit.context, "", run));
+  IrValues arguments(llvm::make_pointer_range(run->args()));
+  arguments.push_back(unit.data(b.getInt32(0)));
+  runUntil->addFnAttr(llvm::Attribute::NoInline);
+  b.CreateRet(b.CreateCall(runUntil, arguments));
+}
+
 void defineRun(StepTables &tables, const std::string &name, llvm::Function *steps) {
   Unit &unit = tables.unit;
   llvm::Type *pointer = llvm::PointerType::get(unit.context, 0), *integer = llvm::Type::getInt32Ty(unit.context);
-  llvm::Function *run = exported(unit, name + "_run", integer, {pointer, pointer, pointer, integer});
+  llvm::Function *run = exported(unit, name + "_run_until", integer, {pointer, pointer, pointer, integer, pointer});
+  defineUnstoppableRun(unit, name, run);
   Ir arguments = run->getArg(0), outputs = run->getArg(1), arena = run->getArg(2);
   KernelBuilder k(kNoKernel, unit.isa, run);
   llvm::IRBuilder<> &b = k.b;
@@ -76,6 +87,7 @@ void defineRun(StepTables &tables, const std::string &name, llvm::Function *step
   set(offsetof(SnugContext, arguments), arguments);
   set(offsetof(SnugContext, outputs), outputs);
   set(offsetof(SnugContext, threads), threads);
+  set(offsetof(SnugContext, stop), run->getArg(4));
   b.CreateRet(b.CreateTrunc(b.CreateCall(steps, {context}), integer));
 }
 
@@ -87,6 +99,7 @@ void defineError(Unit &unit, const std::string &name) {
                                  "again here, or name this processor with --cpu"},
       {SNUG_MISSING_LAPACK, "the module calls LAPACK, but none can be loaded: install liblapack.so.3, or set "
                             "SNUG_LAPACK to the path of one"},
+      {SNUG_STOPPED, "the call was stopped before its end"},
   };
   llvm::Function *error =
       exported(unit, name + "_error", llvm::PointerType::get(unit.context, 0), {llvm::Type::getInt32Ty(unit.context)});

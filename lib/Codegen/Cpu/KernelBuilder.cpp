@@ -300,6 +300,10 @@ void KernelBuilder::ifThen(Ir condition, llvm::function_ref<void()> then) {
   ifElse(condition, run, [] { return IrValues(); });
 }
 
+Ir KernelBuilder::isStopped(Ir stop) {
+  return b.CreateICmpSGT(b.CreateLoad(b.getInt32Ty(), stop, /*isVolatile=*/true), b.getInt32(0));
+}
+
 void KernelBuilder::returnIf(Ir condition, Ir result) {
   llvm::BasicBlock *leave = newBlock(), *stay = newBlock();
   b.CreateCondBr(condition, leave, stay);

@@ -11,6 +11,7 @@
 #include "Accumulators.h"
 #include "LoopSchedule.h"
 #include "Unroll.h"
+#include "snug/Codegen/Cpu/Abi.h"
 #include "snug/Support/Arithmetic.h"
 
 namespace snug {
@@ -18,6 +19,8 @@ namespace {
 
 /// The error of a block of F32 terms is at most their count times 2^-25, and in practice far less.
 constexpr int64_t kTermsPerBlock = 512;
+/// In instructions.
+constexpr double kLeastWorkPerPoll = 1000;
 
 struct Range {
   Ir begin = nullptr, end = nullptr;
@@ -66,6 +69,7 @@ private:
   void along(const Cursor &outer, int axis, Visit body);
   void walk(Cursor &cursor, ArrayRef<int> axes, ArrayRef<ExprId> needed, Visit body);
 
+  void leaveIfStopped();
   Ir selectTask(Ir task, Ir sharedChunk);
   void emitTask(Finish finish);
   void emitTransposedTile(Cursor &cursor);
@@ -94,6 +98,8 @@ private:
   SmallVector<ExprId> pointRoots, finalRoots, allRoots;
   /// The current task's part of each axis.
   SmallVector<Range, 8> ranges;
+  /// Each trip along this axis looks whether the call was stopped.
+  int polledAxis = -1;
 };
 
 LoopEmitter::LoopEmitter(KernelBuilder &builder, const LoopSchedule &schedule)
@@ -115,11 +121,26 @@ LoopEmitter::LoopEmitter(KernelBuilder &builder, const LoopSchedule &schedule)
     pointRoots.push_back(each.index);
   allRoots = pointRoots;
   llvm::append_range(allRoots, finalRoots);
+  double workPerTrip = mayRunLong(loop) ? schedule.work : 0;
+  for (int axis : schedule.order)
+    if ((workPerTrip /= double(ceilDiv(extentOf(axis), schedule.stepOf(axis)))) >= kLeastWorkPerPoll)
+      polledAxis = axis;
+}
+
+void LoopEmitter::leaveIfStopped() {
+  Ir isStopped = k.isStopped(k.loadWord(k.launch(), offsetof(SnugLaunch, stop), k.b.getPtrTy()));
+  k.ifThen(isStopped, [&] {
+    k.b.CreateStore(k.index(SNUG_STOPPED), k.bytesPast(k.launch(), offsetof(SnugLaunch, status)))
+        ->setAtomic(llvm::AtomicOrdering::Monotonic);
+  });
+  k.returnIf(isStopped, nullptr);
 }
 
 /// A range of the vector axis starts at a multiple of the lanes, and ends at one or at the end of the axis.
 IrValues LoopEmitter::along(const Cursor &outer, int axis, Range range, ArrayRef<Ir> carried, Carry body) {
   const auto visit = [&](Ir position, int lanes, Ir mask, ArrayRef<Ir> values) {
+    if (axis == polledAxis)
+      leaveIfStopped();
     Cursor inner = outer;
     inner.positions[axis] = position;
     if (lanes == 0) {

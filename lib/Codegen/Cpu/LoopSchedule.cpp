@@ -204,6 +204,14 @@ int64_t LoopSchedule::reductionParts() const {
   return outerCount < int(order.size()) ? partsOf(*this, order[outerCount]) : 1;
 }
 
+bool mayRunLong(const LoopKernel &loop) {
+  constexpr double kLongPoints = 1 << 27;
+  double points = 1;
+  for (const Axis &axis : loop.axes)
+    points *= double(axis.extent);
+  return points >= kLongPoints;
+}
+
 LoopSchedule scheduleLoop(const Kernel &kernel, const Isa &isa, double launches) {
   LoopSchedule schedule = unrollAndNest(kernel, isa, launches);
   for (const Axis &axis : schedule.loop.axes)

@@ -68,6 +68,9 @@ constexpr int64_t kPartialBytes = 16384, kTileBytes = 16384;
 /// The widest accumulator, to which each array of them is aligned.
 constexpr int64_t kAccumulatorBytes = 8;
 
+/// Such a kernel looks at `SnugLaunch::stop` as it goes.
+bool mayRunLong(const LoopKernel &loop);
+
 /// `launches` estimates how often the kernel runs in one call, which decides how much code it is worth.
 LoopSchedule scheduleLoop(const Kernel &kernel, const Isa &isa, double launches);
 

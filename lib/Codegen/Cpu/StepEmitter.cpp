@@ -20,6 +20,7 @@ constexpr int64_t kInlinedExprs = 600;
 constexpr size_t kMostPromoted = 128;
 /// Such a kernel is scheduled as if it ran this often.
 constexpr double kInlinedLaunches = 1000;
+constexpr int64_t kLeastPolledTrips = 1 << 20;
 
 const Kernel kNoKernel;
 
@@ -46,6 +47,8 @@ private:
   Ir launchField(size_t offset);
   void returnUnlessOk(Ir status) { k.returnIf(b.CreateIsNotNull(status), status); }
 
+  void returnIfStopped() { k.returnIf(k.isStopped(stop), k.index(SNUG_STOPPED)); }
+
   void chooseInlined(const Block &block, bool inLoop);
   bool isInlined(const Step &step) const { return inlined.contains(&step); }
 
@@ -67,7 +70,7 @@ private:
   llvm::IRBuilder<> &b;
   Ir context;
   /// A `SnugLaunch`, then its slots.
-  Ir launch = nullptr;
+  Ir launch = nullptr, stop = nullptr;
   bool isTrip = false;
   llvm::DenseSet<const Step *> inlined;
   int64_t inlinedExprs = 0;
@@ -117,6 +120,10 @@ void StepEmitter::emitFunction(const Block &steps, bool inParallelLoop) {
   launch = k.stackPerArray(int64_t(sizeof(SnugLaunch) + tables.mostSlots * sizeof(void *)));
   b.CreateStore(launchField(sizeof(SnugLaunch)), launchField(offsetof(SnugLaunch, slots)));
   b.CreateStore(k.index(SNUG_OK), launchField(offsetof(SnugLaunch, status)));
+  stop = field(offsetof(SnugContext, stop), b.getPtrTy());
+  b.CreateStore(stop, launchField(offsetof(SnugLaunch, stop)));
+  if (inParallelLoop)
+    returnIfStopped();
   if (!tables.profile)
     chooseInlined(steps, inParallelLoop);
   emitBlock(steps);
@@ -208,7 +215,7 @@ void StepEmitter::emitCall(const Step &step) {
     b.CreateStore(pointerTo(step.workspace), launchField(offsetof(SnugLaunch, workspace)));
   setThreads(kernel.threads);
   b.CreateCall(tables.unit.kernelFunction(step.kernel), {launch});
-  if (!std::holds_alternative<LoopKernel>(kernel.body))
+  if (const auto *loop = std::get_if<LoopKernel>(&kernel.body); !loop || mayRunLong(*loop))
     returnUnlessOk(k.loadWord(launch, offsetof(SnugLaunch, status), b.getInt64Ty()));
 }
 
@@ -254,6 +261,7 @@ void StepEmitter::emitWhile(const Step &step) {
   emitBlock(step.blocks[0]);
   b.CreateCondBr(k.load(pointerTo(step.buffers[0]), DType::Pred, 0), body, after);
   b.SetInsertPoint(body);
+  returnIfStopped();
   emitBlock(step.blocks[1]);
   b.CreateBr(test);
   b.SetInsertPoint(after);
@@ -261,6 +269,10 @@ void StepEmitter::emitWhile(const Step &step) {
 
 void StepEmitter::emitFor(const Step &step) {
   k.loop(k.index(0), k.index(step.trips), 1, [&](Ir trip) {
+    // A short loop of tiny kernels ends by itself, and LLVM may want to unroll it.
+    if (step.trips > kLeastPolledTrips ||
+        !llvm::all_of(step.blocks[0], [&](const Step &each) { return isInlined(each); }))
+      returnIfStopped();
     k.store(trip, pointerTo(step.buffers[0]), DType::S64);
     emitBlock(step.blocks[0]);
   });

@@ -326,12 +326,14 @@ template <typename T> void contract(const Contraction<T> &job) {
   forRanges(job.launch, tasks, [&](int64_t begin, int64_t end, int64_t number) {
     Worker<T> worker(job, number);
     for (int64_t task = begin; task < end; ++task) {
+      if (*job.launch->stop > 0)
+        return __atomic_store_n(&job.launch->status, SNUG_STOPPED, __ATOMIC_RELAXED);
       int64_t row = task % rowBlocks, column = task / rowBlocks % columnBlocks, rest = task / columnBlocks / rowBlocks;
       worker.run(rest % plan.batch, blockAt(row * plan.rowBlock, plan.rowBlock, plan.rows),
                  blockAt(column * plan.columnBlock, plan.columnBlock, plan.columns), rest / plan.batch);
     }
   });
-  if (plan.depthParts > 1)
+  if (plan.depthParts > 1 && job.launch->status == SNUG_OK)
     addPartsAndFinish(job);
 }
 

@@ -18,6 +18,7 @@ typedef struct SnugContext {
   void *const *arguments;
   void *const *outputs;
   int64_t threads;
+  const volatile int32_t *stop;
 } SnugContext;
 
 /// An address is a word whose low bits name one of the first five fields of `SnugContext`. The rest is an offset from

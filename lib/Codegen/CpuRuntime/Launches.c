@@ -11,7 +11,7 @@ static char *resolve(const SnugContext *context, int64_t address) {
 
 int64_t snug_run_launches(const SnugContext *context, SnugKernel *const *kernels, const int64_t *table,
                           const int64_t *end, void **slots) {
-  SnugLaunch launch = {.slots = slots};
+  SnugLaunch launch = {.slots = slots, .stop = context->stop};
   while (table != end && launch.status == SNUG_OK) {
     SnugKernel *kernel = kernels[*table++];
     const int64_t threads = *table++, count = *table++;
@@ -20,6 +20,8 @@ int64_t snug_run_launches(const SnugContext *context, SnugKernel *const *kernels
 #pragma clang loop vectorize(disable) unroll(disable)
     for (int64_t slot = 0; slot < count; ++slot)
       slots[slot] = resolve(context, *table++);
+    if (*launch.stop > 0)
+      return SNUG_STOPPED;
     kernel(&launch);
   }
   return launch.status;

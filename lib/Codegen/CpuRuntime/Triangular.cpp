@@ -208,7 +208,7 @@ template <typename T> void factor(SnugLaunch *launch, const TriangularPlan &plan
   if (plan.batch == 1)
     return factorMatrix(launch, plan, a, l);
   forRanges(launch, plan.batch, [&](int64_t begin, int64_t end, int64_t worker) {
-    SnugLaunch alone{launch->slots, workerSpace(launch, plan, worker).next, 1, SNUG_OK};
+    SnugLaunch alone{launch->slots, workerSpace(launch, plan, worker).next, 1, SNUG_OK, launch->stop};
     for (int64_t batch = begin, elements = plan.size * plan.size; batch < end; ++batch)
       factorMatrix(&alone, plan, a + batch * elements, l + batch * elements);
   });

@@ -60,7 +60,7 @@ std::string kindOf(const LaunchPlan &plan, const Entry &entry) {
 } // namespace
 
 std::string generateGpu(const Program &program, const CodegenOptions &options) {
-  LaunchPlan plan = planLaunches(program, options.tf32);
+  LaunchPlan plan = planLaunches(program);
   requireRunnable(program, plan);
   std::string code = compileDeviceCode(plan, program.target, options.artifact == Artifact::LlvmIr);
   if (options.artifact == Artifact::Shared || options.artifact == Artifact::Object)
@@ -72,8 +72,8 @@ std::string generateGpu(const Program &program, const CodegenOptions &options) {
   failForLackOf("bin/ptxas");
 }
 
-std::vector<GpuEntryUsage> listGpuEntries(const Program &program, bool tf32, bool withRegisters) {
-  LaunchPlan plan = planLaunches(program, tf32);
+std::vector<GpuEntryUsage> listGpuEntries(const Program &program, bool withRegisters) {
+  LaunchPlan plan = planLaunches(program);
   std::vector<GpuEntryUsage> entries;
   for (const Entry &entry : plan.entries)
     entries.push_back({entry.name, kindOf(plan, entry), entry.source, entry.grid, entry.block, entry.sharedBytes});

@@ -42,8 +42,8 @@ std::unique_ptr<llvm::TargetMachine> makeHostMachine() {
   return std::unique_ptr<llvm::TargetMachine>(host->createTargetMachine(triple, "", "", {}, llvm::Reloc::PIC_));
 }
 
-llvm::GlobalVariable *addData(llvm::Module &module, llvm::Constant *value, bool isConstant = true) {
-  return new llvm::GlobalVariable(module, value->getType(), isConstant, Linkage::PrivateLinkage, value);
+llvm::GlobalVariable *addData(llvm::Module &module, llvm::Constant *value) {
+  return new llvm::GlobalVariable(module, value->getType(), /*isConstant=*/true, Linkage::PrivateLinkage, value);
 }
 
 llvm::Constant *addText(llvm::Module &module, llvm::StringRef text) {
@@ -59,17 +59,23 @@ llvm::Constant *addProgram(llvm::Module &module, const Program &program, const L
   for (auto [constant, offset] : llvm::zip_equal(program.constants, plan.constantOffsets))
     if (constant.data())
       std::memcpy(constants.data() + offset, constant.data(), constant.shape().bytes());
-  auto *entries = llvm::ArrayType::get(b.getPtrTy(), plan.entries.size() * SNUG_GPU_MOST_CONTEXTS);
+  auto addWords = [&](ArrayRef<int64_t> words) {
+    return addData(module, llvm::ConstantDataArray::get(b.getContext(), words));
+  };
+  bool callsSolver =
+      llvm::any_of(plan.schedules, [](const GpuSchedule &schedule) { return schedule.solver.has_value(); });
   llvm::Constant *members[] = {addText(module, ptx),
                                addText(module, names),
                                addText(module, constants),
-                               addData(module, llvm::ConstantDataArray::get(b.getContext(), plan.commands)),
-                               addData(module, llvm::Constant::getNullValue(entries), /*isConstant=*/false),
+                               addWords(plan.commands.words),
+                               addWords(plan.commands.graphs),
                                b.getInt64(plan.entries.size()),
                                b.getInt64(plan.constantBytes),
+                               b.getInt64(plan.commands.graphs.size()),
                                b.getInt64(plan.counterCount),
                                b.getInt64(plan.mostParameters),
-                               b.getInt64(plan.firstCommand)};
+                               b.getInt64(plan.commands.first),
+                               b.getInt64(callsSolver)};
   static_assert(sizeof members == sizeof(SnugGpuProgram));
   return addData(module, llvm::ConstantStruct::getAnon(members));
 }
@@ -103,10 +109,17 @@ std::string makeHostCode(const Program &program, const LaunchPlan &plan, const s
   llvm::Type *status = llvm::Type::getInt32Ty(context), *pointer = data->getType();
   addExport(module, data, options.name, "run", status, {pointer, pointer, pointer, pointer});
   addExport(module, data, options.name, "prepare", status, {});
+  addExport(module, data, options.name, "release", status, {});
   addExport(module, data, options.name, "error", pointer, {status});
-  llvm::GlobalVariable *description = addData(module, llvm::ConstantDataArray::getString(context, options.description));
-  description->setLinkage(Linkage::ExternalLinkage);
-  description->setName(options.name + "_description");
+  auto exportData = [&](const char *suffix, llvm::Constant *value) {
+    return new llvm::GlobalVariable(module, value->getType(), /*isConstant=*/true, Linkage::ExternalLinkage, value,
+                                    options.name + suffix);
+  };
+  // Machine code is seldom larger than its PTX.
+  int64_t loadedBytes = plan.constantBytes + int64_t(ptx.size()) + plan.commands.graphNodes * kGraphNodeBytes;
+  exportData("_loaded_bytes", llvm::ConstantInt::get(llvm::Type::getInt64Ty(context), loadedBytes));
+  llvm::GlobalVariable *description =
+      exportData("_description", llvm::ConstantDataArray::getString(context, options.description));
   bool isShared = options.artifact == Artifact::Shared;
   if (isShared && !module.getNamedValue("snug_description"))
     llvm::GlobalAlias::create("snug_description", description);
@@ -116,7 +129,7 @@ std::string makeHostCode(const Program &program, const LaunchPlan &plan, const s
   llvm::legacy::PassManager passes;
   machine->addPassesToEmitFile(passes, out, nullptr, llvm::CodeGenFileType::ObjectFile);
   passes.run(module);
-  LinkInputs inputs{.objects = {object.str(), {snugGpuLauncherBegin, snugGpuLauncherEnd}}};
+  LinkInputs inputs{.objects = {object.str()}, .archives = {{snugGpuLauncherBegin, snugGpuLauncherEnd}}};
   // Before glibc 2.34 these are libraries of their own.
   llvm::append_values(inputs.neededLibraries, "libdl.so.2", "libpthread.so.0");
   return isShared ? linkShared(inputs) : linkRelocatable(inputs);

@@ -2,9 +2,10 @@
 
 #include "LaunchPlan.h"
 
+#include "LoopForms.h"
 #include "NarrowSlots.h"
+#include "SolverCommands.h"
 
-#include "snug/Graph/LapackNames.h"
 #include "snug/Support/Arithmetic.h"
 #include "snug/Support/Error.h"
 
@@ -27,9 +28,9 @@ constexpr int64_t kMostParameters = 4095, kLargestGrid = INT32_MAX;
 
 class LaunchPlanner {
 public:
-  LaunchPlanner(const Program &program, bool tf32) : program(program) {
+  LaunchPlanner(const Program &program) : program(program) {
     for (const Kernel &kernel : program.kernels)
-      plan.schedules.push_back(scheduleForGpu(kernel, program.target, tf32));
+      plan.schedules.push_back(scheduleForGpu(kernel, program.target));
     shareCode();
     for (const Tensor &constant : program.constants) {
       int64_t bytes = constant.shape().bytes();
@@ -40,15 +41,15 @@ public:
   }
 
   LaunchPlan run() && {
+    loopForms = chooseLoopForms(program, plan.schedules, [&](const Step &step) { return isSmall(step); });
+    std::vector<Commands> functions;
     for (const Block &function : program.functions)
-      functionBlocks.push_back(addBlock(function));
-    plan.firstCommand = addBlock(program.entry, prologue());
+      functions.push_back(commandsFor(function));
+    plan.commands = encodeCommands(commandsFor(program.entry, prologue()), functions);
     return std::move(plan);
   }
 
 private:
-  using Words = std::vector<int64_t>;
-
   /// The first pass that has the same code as another, and how many bytes into its slots that other starts.
   struct Twin {
     int kernel = 0, pass = 0;
@@ -73,10 +74,10 @@ private:
     }
   }
 
-  Words prologue() const {
-    Words words;
+  Commands prologue() const {
+    Commands commands;
     auto requireAligned = [&](Place place, int64_t alignment) {
-      words.insert(words.end(), {SNUG_GPU_ALIGNED, place.base, place.number, 0, alignment});
+      commands.push_back({SNUG_GPU_ALIGNED, {place.base, place.number, 0, alignment}});
     };
     if (program.footprint.tempBytes > 0)
       requireAligned({SNUG_GPU_ARENA}, kAlignedBufferBytes);
@@ -88,9 +89,8 @@ private:
           requireAligned({base, int64_t(number)}, kGpuVectorBytes);
     for (Alias alias : signature.aliases)
       if (int64_t bytes = signature.outputs[alias.output].shape.bytes())
-        words.insert(words.end(),
-                     {SNUG_GPU_COPY, SNUG_GPU_OUTPUT, alias.output, 0, SNUG_GPU_ARGUMENT, alias.argument, 0, bytes});
-    return words;
+        commands.push_back(copyCommand({SNUG_GPU_OUTPUT, alias.output}, {SNUG_GPU_ARGUMENT, alias.argument}, bytes));
+    return commands;
   }
 
   Place placeOf(BufferId id) const {
@@ -112,6 +112,12 @@ private:
     SNUG_UNREACHABLE("a GPU program has no frames");
   }
 
+  Place placeOf(const Step &step, GpuBinding binding) const {
+    Place place = placeOf(binding.slot < 0 ? step.workspace : step.buffers[binding.slot]);
+    place.offset += binding.offset;
+    return place;
+  }
+
   Place newCounter(const Step &loop) { return {SNUG_GPU_COUNTER, counters[loop.buffers[0]] = plan.counterCount++}; }
 
   /// The function that runs one pass of a launch, and its arguments.
@@ -120,10 +126,9 @@ private:
     ResidentStep call;
     std::set<Place> written;
     for (auto [binding, slot] : llvm::zip_equal(pass.bindings, pass.slots)) {
-      Place &place = call.places.emplace_back(placeOf(binding.slot < 0 ? step.workspace : step.buffers[binding.slot]));
-      place.offset += binding.offset;
+      call.places.push_back(placeOf(step, binding));
       if (slot.written)
-        written.insert(place);
+        written.insert(call.places.back());
     }
     const Twin &twin = twins[step.kernel][number];
     PassFunction function{twin.kernel, twin.pass, {}, resident};
@@ -151,7 +156,8 @@ private:
   Size sizeOf(const Step &step) {
     if (auto known = sizes.find(&step); known != sizes.end())
       return known->second;
-    Size size{step.kind == Step::Kind::Call ? kLargestGrid : 0,
+    bool callsSolver = step.kind == Step::Kind::Launch && plan.schedules[step.kernel].solver;
+    Size size{step.kind == Step::Kind::Call || callsSolver ? kLargestGrid : 0,
               step.kind == Step::Kind::While || step.kind == Step::Kind::Case};
     if (step.kind == Step::Kind::Launch)
       for (const GpuPass &pass : plan.schedules[step.kernel].passes) {
@@ -172,43 +178,46 @@ private:
     return size.grid <= (size.waits ? kBlocksPerWait : kBlocksPerLaunch) && 2 * ports < kMostParameters;
   }
 
-  int64_t addBlock(ArrayRef<Step> steps, Words words = {}) {
+  Commands commandsFor(ArrayRef<Step> steps, Commands commands = {}) {
     while (!steps.empty()) {
       size_t small = 0;
       while (small < std::min(steps.size(), kMostResidentSteps) && isSmall(steps[small]))
         ++small;
       if (small > 1 || (small == 1 && steps[0].kind != Step::Kind::Launch))
-        addResident(steps.take_front(small), words);
+        commands.push_back(launchResident(steps.take_front(small)));
+      else if (steps[0].kind == Step::Kind::Launch)
+        addPasses(steps[0], commands);
       else
-        addStep(steps[0], words);
+        commands.push_back(commandFor(steps[0]));
       steps = steps.drop_front(std::max<size_t>(small, 1));
     }
-    words.push_back(SNUG_GPU_END);
-    llvm::append_range(plan.commands, words);
-    return int64_t(plan.commands.size() - words.size());
+    return commands;
   }
 
-  void addStep(const Step &step, Words &words) {
-    if (step.kind == Step::Kind::Launch)
-      return addPasses(step, words);
-    if (step.kind == Step::Kind::Call) {
-      words.insert(words.end(), {SNUG_GPU_CALL, functionBlocks[step.function]});
-    } else if (step.kind == Step::Kind::For) {
-      words.insert(words.end(), {SNUG_GPU_FOR, newCounter(step).number, step.trips});
+  Command commandFor(const Step &step) {
+    if (step.kind == Step::Kind::Call)
+      return {SNUG_GPU_CALL, {step.function}};
+    Command command;
+    if (step.kind != Step::Kind::For) {
+      command.kind = step.kind == Step::Kind::While ? SNUG_GPU_WHILE : SNUG_GPU_CASE;
+      command.add(placeOf(step.buffers[0]));
+    } else if (LoopForm form = loopForms.at(&step); form == LoopForm::OnDevice) {
+      command.kind = SNUG_GPU_COUNT;
+      command.add(placeOf(step.buffers[0]));
+      command.words.push_back(step.trips);
     } else {
-      Place place = placeOf(step.buffers[0]);
-      words.insert(words.end(), {step.kind == Step::Kind::While ? SNUG_GPU_WHILE : SNUG_GPU_CASE, place.base,
-                                 place.number, place.offset});
-      if (step.kind == Step::Kind::Case)
-        words.push_back(int64_t(step.blocks.size()));
+      command = {SNUG_GPU_FOR, {newCounter(step).number, step.trips}, {}, form == LoopForm::OnHost};
     }
     for (const Block &block : step.blocks)
-      words.push_back(addBlock(block));
+      command.blocks.push_back(commandsFor(block));
+    return command;
   }
 
-  void addPasses(const Step &step, Words &words) {
+  void addPasses(const Step &step, Commands &commands) {
     const GpuSchedule &schedule = plan.schedules[step.kernel];
-    Words round;
+    if (schedule.solver)
+      return addSolverCommands(*schedule.solver, [&](GpuBinding binding) { return placeOf(step, binding); }, commands);
+    Commands round;
     Place counter{SNUG_GPU_COUNTER, schedule.rounds > 1 ? plan.counterCount++ : 0};
     for (auto [number, pass] : llvm::enumerate(schedule.passes)) {
       ResidentStep call = bind(step, int(number), false);
@@ -218,10 +227,10 @@ private:
             {entryName(describe(pass)), step.source, call.function, pass.grid, pass.block, pass.sharedBytes});
       if (schedule.rounds > 1)
         call.places.push_back(counter);
-      addLaunch(known->second, call.places, schedule.rounds > 1 ? round : words);
+      (schedule.rounds > 1 ? round : commands).push_back(launch(known->second, call.places));
     }
     if (schedule.rounds > 1)
-      words.insert(words.end(), {SNUG_GPU_FOR, counter.number, schedule.rounds, addBlock({}, round)});
+      commands.push_back({SNUG_GPU_FOR, {counter.number, schedule.rounds}, {std::move(round)}});
   }
 
   std::string entryName(std::string kind) const {
@@ -229,16 +238,16 @@ private:
     return fmt::format("{}_{}", kind, plan.entries.size());
   }
 
-  void addLaunch(size_t number, ArrayRef<Place> places, Words &words) {
+  Command launch(size_t number, ArrayRef<Place> places) {
     const Entry &entry = plan.entries[number];
-    words.insert(words.end(), {SNUG_GPU_LAUNCH, int64_t(number), entry.grid, entry.block, entry.sharedBytes,
-                               int64_t(places.size())});
+    Command command{SNUG_GPU_LAUNCH, {int64_t(number), entry.grid, entry.block, entry.sharedBytes}};
     for (const Place &place : places)
-      words.insert(words.end(), {place.base, place.number, place.offset});
+      command.add(place);
     plan.mostParameters = std::max(plan.mostParameters, int64_t(places.size()));
+    return command;
   }
 
-  void addResident(ArrayRef<Step> steps, Words &words) {
+  Command launchResident(ArrayRef<Step> steps) {
     Entry entry{entryName("resident"), steps[0].source};
     int64_t outerCounters = plan.counterCount;
     std::set<Place> bases;
@@ -247,7 +256,7 @@ private:
       if (base.base != SNUG_GPU_COUNTER || base.number < outerCounters)
         entry.parameters.push_back(base);
     plan.entries.push_back(std::move(entry));
-    addLaunch(plan.entries.size() - 1, plan.entries.back().parameters, words);
+    return launch(plan.entries.size() - 1, plan.entries.back().parameters);
   }
 
   std::vector<ResidentStep> makeResident(ArrayRef<Step> steps, Entry &entry, std::set<Place> &bases) {
@@ -275,7 +284,7 @@ private:
   LaunchPlan plan;
   /// By kernel, then by pass.
   std::vector<std::vector<Twin>> twins;
-  std::vector<int64_t> functionBlocks;
+  std::map<const Step *, LoopForm> loopForms;
   std::map<BufferId, int64_t> counters;
   std::map<PassFunction, int> functionNumbers;
   std::map<int, size_t> entryNumbers;
@@ -284,14 +293,12 @@ private:
 
 } // namespace
 
-LaunchPlan planLaunches(const Program &program, bool tf32) { return LaunchPlanner(program, tf32).run(); }
+LaunchPlan planLaunches(const Program &program) { return LaunchPlanner(program).run(); }
 
 void requireRunnable(const Program &program, const LaunchPlan &plan) {
   std::set<std::string> problems;
   for (auto [kernel, schedule] : llvm::zip_equal(program.kernels, plan.schedules)) {
-    if (const auto *lapack = std::get_if<LapackKernel>(&kernel.body))
-      problems.insert(fmt::format("the LAPACK call {} does not run", kRealLapackNames[int(lapack->attrs.routine)]));
-    else if (const auto *opaque = std::get_if<OpaqueKernel>(&kernel.body))
+    if (const auto *opaque = std::get_if<OpaqueKernel>(&kernel.body))
       problems.insert(opaque->name + " does not run");
     for (const GpuPass &pass : schedule.passes)
       if (pass.grid > kLargestGrid || int64_t(pass.slots.size()) >= kMostParameters ||

@@ -1,26 +1,20 @@
 //===- LaunchPlan.h - Divides a program between the host and the GPU ------===//
 //
-// Each pass of a kernel is normally a launch, and the host runs the loops. But
-// neighbouring steps that need only a block or two become one *resident* entry:
-// a single block that runs them, loops included, with barriers in between.
-// The index of a `For` is never stored: it reaches a kernel as a parameter.
+// Each pass of a kernel is normally a launch. But neighbouring steps that need
+// only a block or two become one *resident* entry: a single block that runs
+// them, loops included, with barriers in between. The index of a `For` reaches
+// a kernel as a parameter, unless the loop's form is `OnDevice`.
 //
 //===----------------------------------------------------------------------===//
 
 #pragma once
 
-#include "Launcher/Launcher.h"
+#include "Commands.h"
 
 #include "snug/Program/Program.h"
 #include "snug/Target/GpuSchedule.h"
 
 namespace snug {
-
-struct Place {
-  SnugGpuBase base = SNUG_GPU_ARENA;
-  int64_t number = 0, offset = 0;
-  auto operator<=>(const Place &) const = default;
-};
 
 enum class SlotUse : uint8_t {
   ReadOnly, ///< Nothing writes it during the pass.
@@ -66,9 +60,8 @@ struct LaunchPlan {
   std::vector<GpuSchedule> schedules;
   std::vector<PassFunction> functions;
   std::vector<Entry> entries;
-  /// See Launcher.h.
-  std::vector<int64_t> commands;
-  int64_t firstCommand = 0, counterCount = 0, mostParameters = 0;
+  EncodedCommands commands;
+  int64_t counterCount = 0, mostParameters = 0;
   /// Where each constant lies in one allocation.
   std::vector<int64_t> constantOffsets;
   int64_t constantBytes = 0;
@@ -76,7 +69,7 @@ struct LaunchPlan {
   const GpuPass &passOf(const PassFunction &function) const { return schedules[function.kernel].passes[function.pass]; }
 };
 
-LaunchPlan planLaunches(const Program &program, bool tf32);
+LaunchPlan planLaunches(const Program &program);
 
 /// Throws Unsupported, naming every kernel that cannot run on a GPU.
 void requireRunnable(const Program &program, const LaunchPlan &plan);

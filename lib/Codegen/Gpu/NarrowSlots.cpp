@@ -53,8 +53,11 @@ template <typename Body> std::vector<int64_t> narrow(Body &kernel, std::vector<S
     if (expr.kind == ExprKind::Load)
       touch(expr.value, expr.operands[0]);
   for (const Store &store : kernel.stores)
-    for (int slot : store.slots)
+    for (int slot : store.slots) {
       touch(slot, store.index);
+      // An atomic update of a narrow element must know where its array ends.
+      ranges[slot].movable &= !store.combiner || byteWidth(slots[slot].type) >= 4;
+    }
 
   std::vector<int64_t> shifts(slots.size());
   for (auto [slot, range, shift] : llvm::zip_equal(slots, ranges, shifts)) {

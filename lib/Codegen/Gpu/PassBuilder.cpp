@@ -37,7 +37,7 @@ PassBuilder::PassBuilder(llvm::IRBuilder<> &builder, const Target &target, const
                          ArrayRef<Ir> parameters, Ir blockNumber)
     : DeviceBuilder(builder, target, needsWideIndices(pass)), pass(pass) {
   for (auto [slot, use, parameter] : llvm::zip(pass.slots, uses, parameters))
-    slots.push_back({parameter, slot.type, startsAligned(slot), use});
+    slots.push_back({parameter, slot.type, startsAligned(slot), use, slot.elements});
   if (parameters.size() > slots.size())
     round = index(parameters.back());
   llvm::CallInst *number = b.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {});

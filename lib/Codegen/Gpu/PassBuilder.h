@@ -14,6 +14,8 @@ struct Memory {
   /// Whether it starts at a multiple of the widest access.
   bool aligned = true;
   SlotUse use = SlotUse::Written;
+  /// Of a slot; 0 for shared memory.
+  int64_t elements = 0;
 };
 
 inline bool startsAligned(const Slot &slot) { return slot.elements * byteWidth(slot.type) >= kAlignedBufferBytes; }

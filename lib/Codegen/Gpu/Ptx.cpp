@@ -46,9 +46,7 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(const Target &target) {
   SNUG_CHECK(nvptx, problem);
   if (gpuModelOf(target).sm != target.version)
     throw Error(ExitCode::BadInput, "snug",
-                fmt::format("unknown GPU {}\n"
-                            "note: try sm_75, sm_80, sm_86, sm_89, sm_90, sm_100 or sm_120",
-                            processor));
+                fmt::format("{} is too old\nnote: snug compiles for sm_75 and every later GPU", processor));
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(nvptx->createTargetMachine(

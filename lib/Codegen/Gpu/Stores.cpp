@@ -1,13 +1,16 @@
 //===- Stores.cpp - Plain, masked, combining and atomic stores ------------===//
 //
 // Colliding points use the hardware's atomic for their combiner if there is one,
-// and otherwise retry a compare-and-swap.
+// and otherwise retry a compare-and-swap. That takes a whole aligned word, so a
+// narrow element whose word reaches outside its array is updated under a lock.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Points.h"
 
 #include "snug/Support/Error.h"
+
+#include <llvm/IR/Module.h>
 
 namespace snug {
 
@@ -39,31 +42,87 @@ std::optional<Atomic::BinOp> hardwareAtomic(const Combiner &combiner, DType type
   }
 }
 
+llvm::SyncScope::ID deviceScope(llvm::IRBuilder<> &b) { return b.getContext().getOrInsertSyncScopeID("device"); }
+
+Ir loadBits(PassBuilder &p, const Memory &slot, Ir address) {
+  llvm::IRBuilder<> &b = p.ir();
+  int64_t bytes = byteWidth(slot.type);
+  llvm::LoadInst *load = b.CreateAlignedLoad(b.getIntNTy(8 * bytes), address, llvm::Align(bytes));
+  load->setAtomic(kRelaxed, deviceScope(b));
+  return load;
+}
+
+Ir combinedBits(PassBuilder &p, const Memory &slot, Ir bits, Ir value, const Combiner &combiner) {
+  Ir old = p.fromMemory(p.ir().CreateBitCast(bits, p.memoryTypeOf(slot.type)), slot.type);
+  return p.ir().CreateBitCast(p.toMemory(p.combine(combiner.function, {old}, {value})[0], slot.type), bits->getType());
+}
+
+void compareAndSwap(PassBuilder &p, const Memory &slot, Ir address, Ir value, const Combiner &combiner) {
+  llvm::IRBuilder<> &b = p.ir();
+  Variables seen(b, {loadBits(p, slot, address)});
+  auto isBeaten = [&] {
+    Ir expected = seen[0];
+    Ir outcome = b.CreateAtomicCmpXchg(address, expected, combinedBits(p, slot, expected, value, combiner),
+                                       llvm::Align(byteWidth(slot.type)), kRelaxed, kRelaxed, deviceScope(b));
+    seen.set(0, b.CreateExtractValue(outcome, 0));
+    return b.CreateNot(b.CreateExtractValue(outcome, 1));
+  };
+  p.repeatWhile(isBeaten, [] {});
+}
+
+/// Null if that cannot be so for any element.
+Ir wordReachesOutside(PassBuilder &p, const Memory &slot, Ir address) {
+  constexpr int64_t kWordBytes = 4;
+  int64_t bytes = slot.elements * byteWidth(slot.type);
+  if (byteWidth(slot.type) >= kWordBytes || (slot.aligned && bytes % kWordBytes == 0))
+    return nullptr;
+  llvm::IRBuilder<> &b = p.ir();
+  Ir word = b.CreateAnd(b.CreatePtrToInt(address, b.getInt64Ty()), b.getInt64(-kWordBytes));
+  Ir offset = b.CreateSub(word, b.CreatePtrToInt(slot.base, b.getInt64Ty()));
+  return b.CreateOr(b.CreateIsNeg(offset), b.CreateICmpSGT(offset, b.getInt64(bytes - kWordBytes)));
+}
+
+/// The thread that takes the lock gives it back within the same trip, so its warp cannot keep it waiting.
+void updateUnderLock(PassBuilder &p, const Memory &slot, Ir address, Ir value, const Combiner &combiner) {
+  llvm::IRBuilder<> &b = p.ir();
+  llvm::Module &module = *b.GetInsertBlock()->getModule();
+  constexpr const char *kName = "snug_edge_lock";
+  Ir lock = module.getOrInsertGlobal(kName, b.getInt32Ty(), [&] {
+    return new llvm::GlobalVariable(module, b.getInt32Ty(), false, llvm::GlobalValue::InternalLinkage, b.getInt32(0),
+                                    kName, nullptr, llvm::GlobalValue::NotThreadLocal, kGlobalSpace);
+  });
+  auto mustWait = [&] {
+    Ir held = p.assembly("atom.acquire.gpu.global.exch.b32 $0, [$1], 1;", {b.getInt32Ty()}, {lock})[0];
+    p.when(b.CreateIsNull(held), [&] {
+      Ir bits = combinedBits(p, slot, loadBits(p, slot, address), value, combiner);
+      b.CreateAlignedStore(bits, address, llvm::Align(byteWidth(slot.type)))->setAtomic(kRelaxed, deviceScope(b));
+      b.CreateAlignedStore(b.getInt32(0), lock, llvm::Align(4))
+          ->setAtomic(llvm::AtomicOrdering::Release, deviceScope(b));
+    });
+    // Through a copy that LLVM cannot see into, or it would move the update out of the loop.
+    return b.CreateIsNotNull(p.assembly("mov.b32 $0, $1;", {b.getInt32Ty()}, {held})[0]);
+  };
+  p.repeatWhile(mustWait, [] {});
+}
+
 void updateAtomically(PassBuilder &p, const Memory &slot, Ir element, Ir value,
                       const std::optional<Combiner> &combiner) {
   llvm::IRBuilder<> &b = p.ir();
   Ir address = p.addressOf(slot, element);
   llvm::Align alignment(byteWidth(slot.type));
-  llvm::SyncScope::ID device = b.getContext().getOrInsertSyncScopeID("device");
+  llvm::SyncScope::ID device = deviceScope(b);
   if (!combiner)
     return b.CreateAlignedStore(p.toMemory(value, slot.type), address, alignment)->setAtomic(kRelaxed, device);
   if (std::optional<Atomic::BinOp> operation = hardwareAtomic(*combiner, slot.type)) {
     b.CreateAtomicRMW(*operation, address, value, alignment, kRelaxed, device);
     return;
   }
-  llvm::Type *bits = b.getIntNTy(8 * byteWidth(slot.type));
-  llvm::LoadInst *first = b.CreateAlignedLoad(bits, address, alignment);
-  first->setAtomic(kRelaxed, device);
-  Variables seen(b, {first});
-  auto isBeaten = [&] {
-    Ir expected = seen[0];
-    Ir old = p.fromMemory(b.CreateBitCast(expected, p.memoryTypeOf(slot.type)), slot.type);
-    Ir wanted = b.CreateBitCast(p.toMemory(p.combine(combiner->function, {old}, {value})[0], slot.type), bits);
-    Ir outcome = b.CreateAtomicCmpXchg(address, expected, wanted, alignment, kRelaxed, kRelaxed, device);
-    seen.set(0, b.CreateExtractValue(outcome, 0));
-    return b.CreateNot(b.CreateExtractValue(outcome, 1));
-  };
-  p.repeatWhile(isBeaten, [] {});
+  if (Ir isAtEdge = wordReachesOutside(p, slot, address)) {
+    p.when(isAtEdge, [&] { updateUnderLock(p, slot, address, value, *combiner); });
+    p.when(b.CreateNot(isAtEdge), [&] { compareAndSwap(p, slot, address, value, *combiner); });
+  } else {
+    compareAndSwap(p, slot, address, value, *combiner);
+  }
 }
 
 } // namespace

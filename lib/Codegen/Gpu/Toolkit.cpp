@@ -3,13 +3,11 @@
 #include "Stages.h"
 
 #include "snug/Support/Error.h"
+#include "snug/Support/Installed.h"
 #include "snug/Support/ScratchFile.h"
 
 #include <fmt/format.h>
 #include <llvm/Support/Program.h>
-
-#include <cstdlib>
-#include <filesystem>
 
 namespace snug {
 
@@ -17,22 +15,9 @@ namespace {
 
 using Path = std::filesystem::path;
 
-/// A toolkit that the user names is the only one that counts.
-std::vector<Path> toolkitFolders() {
-  for (const char *variable : {"CUDA_HOME", "CUDA_PATH"})
-    if (const char *folder = std::getenv(variable); folder && *folder)
-      return {folder};
-  std::vector<Path> folders;
-  std::error_code ignored;
-  if (auto ptxas = llvm::sys::findProgramByName("ptxas"))
-    folders.push_back(std::filesystem::canonical(*ptxas, ignored).parent_path().parent_path());
-  folders.insert(folders.end(), {"/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"});
-  return folders;
-}
-
 std::optional<std::string> findInToolkit(const Path &file) {
   std::error_code ignored;
-  for (const Path &folder : toolkitFolders())
+  for (const Path &folder : cudaFolders())
     if (std::filesystem::is_regular_file(folder / file, ignored))
       return folder / file;
   return std::nullopt;
@@ -41,10 +26,11 @@ std::optional<std::string> findInToolkit(const Path &file) {
 } // namespace
 
 void failForLackOf(std::string_view toolkitFile) {
-  throw Error(ExitCode::Unsupported, "snug",
-              fmt::format("cannot find the CUDA toolkit's {}\n"
-                          "note: install the toolkit, or set CUDA_HOME to its folder",
-                          toolkitFile));
+  throw Error(
+      ExitCode::Unsupported, "snug",
+      fmt::format("cannot find the CUDA toolkit's {}\n"
+                  "note: `pip install nvidia-cuda-nvcc` has it; or install the toolkit, or set CUDA_HOME to its folder",
+                  toolkitFile));
 }
 
 std::string findLibdevice() {

@@ -33,7 +33,7 @@ ReportOptions reportOptionsOf(const Options &options) {
 template <typename Body> ExitCode inspect(const Options &options, Body body) {
   requireSeparateOutputs({options.output}, options.input);
   CommandOutput result = [&] {
-    Progress progress;
+    Progress progress(options.progress);
     return body(reportOptionsOf(options));
   }();
   writeFile(outputOf(options), result.text);
@@ -96,6 +96,8 @@ ExitCode reproCommand(const Options &options) {
   ReproOptions request = options.repro;
   request.plan = options.plan;
   request.budget = options.budget;
+  if (options.fitsMachine)
+    request.budget.totalBytes = roomFor(options).freeBytes;
   request.testPath = options.output;
   if (options.output != "-")
     request.onProgress = [&](const Repro &best) { writeFile(options.output, best.test); };

@@ -12,6 +12,12 @@
 namespace snug {
 namespace {
 
+Precision precisionOf(const Node &node) {
+  return node.op == Op::Dot           ? node.as<DotAttrs>().precision
+         : node.op == Op::Convolution ? node.as<ConvolutionAttrs>().precision
+                                      : Precision::Default;
+}
+
 /// The kernel as a contraction, if its one sum of products still has rows and columns.
 std::optional<ContractionKernel> asContraction(const LoopKernel &loop) {
   const Expr &term = loop.exprs[loop.reductions[0].inputs[0]];
@@ -79,8 +85,10 @@ public:
       contraction = asContraction(loop);
     if (const Node &main = graph[group.mainNode()]; contraction && main.rounding != Rounding::Free)
       contraction->pinnedFactors = graph.shapeOf(main.operands[0]).type;
-    if (contraction)
+    if (contraction) {
+      contraction->allowsTf32 = precisionOf(graph[group.mainNode()]) == Precision::Tf32;
       return finish(std::move(*contraction));
+    }
     unrollShortAxes(loop, slots);
     return finish(std::move(loop));
   }

@@ -126,6 +126,10 @@ std::string spellPadding(const PadAttrs &attrs, const Shape &operand, const Shap
   return fmt::format(", padding={}", fmt::join(amounts, "x"));
 }
 
+static const char *spellPrecision(Precision precision) {
+  return precision == Precision::Highest ? ", operand_precision={highest,highest}" : "";
+}
+
 std::string spellDot(const DotAttrs &attrs, int resultRank) {
   std::string text;
   for (auto [side, own, other] : {std::tuple("lhs", &attrs.lhs, &attrs.rhs), {"rhs", &attrs.rhs, &attrs.lhs}}) {
@@ -137,13 +141,14 @@ std::string spellDot(const DotAttrs &attrs, int resultRank) {
       text += fmt::format(", {}_batch_dims={}", side, spellList(batch));
     text += fmt::format(", {}_contracting_dims={}", side, spellList(contracting));
   }
-  return text;
+  return text + spellPrecision(attrs.precision);
 }
 
 std::string spellConvolution(const ConvolutionAttrs &attrs) {
-  return fmt::format("{}, dim_labels={}_{}->{}, feature_group_count={}, batch_group_count={}",
+  return fmt::format("{}, dim_labels={}_{}->{}, feature_group_count={}, batch_group_count={}{}",
                      spellWindow(attrs.window), spellLabels(attrs.input, "bf"), spellLabels(attrs.kernel, "oi"),
-                     spellLabels(attrs.output, "bf"), attrs.featureGroups, attrs.batchGroups);
+                     spellLabels(attrs.output, "bf"), attrs.featureGroups, attrs.batchGroups,
+                     spellPrecision(attrs.precision));
 }
 
 } // namespace snug::import

@@ -36,7 +36,7 @@ Kind kindOf(StringRef name) {
       .Case("slice", Kind::Slice)
       .Case("padding", Kind::Padding)
       .Case("backend_config", Kind::Config)
-      .Cases({"replica_groups", "source_target_pairs"}, Kind::Groups)
+      .Cases({"replica_groups", "source_target_pairs", "operand_precision"}, Kind::Groups)
       .Default(Kind::Skipped);
 }
 

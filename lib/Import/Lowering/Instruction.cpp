@@ -179,6 +179,14 @@ StringRef Instruction::text(StringRef attribute) const {
   return found ? found.getValue() : "";
 }
 
+bool Instruction::mentions(StringRef attribute, StringRef word) const {
+  mlir::Attribute found = find(attribute);
+  auto search = [&](mlir::StringAttr text) {
+    return text.getValue().contains_insensitive(word) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
+  return found && found.walk(search).wasInterrupted();
+}
+
 std::optional<Tensor> Instruction::literal(const Shape &shape) const {
   if (has("elided"))
     return std::nullopt;

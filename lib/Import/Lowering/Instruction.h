@@ -66,6 +66,8 @@ public:
   double number(StringRef attribute) const;
   /// A string or an enumeration; empty if absent.
   StringRef text(StringRef attribute) const;
+  /// Whether the attribute, in any form, has this word in it, in any case.
+  bool mentions(StringRef attribute, StringRef word) const;
   /// A constant's elements, as a scalar if all are equal; or nothing if they were elided.
   std::optional<Tensor> literal(const Shape &shape) const;
 

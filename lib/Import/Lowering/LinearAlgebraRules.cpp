@@ -19,6 +19,14 @@ std::pair<DType, DType> productTypes(DType lhs, DType rhs, DType result) {
   return {widensByItself ? operands : sums, sums};
 }
 
+/// An algorithm is met by exact factors, whichever it is.
+Precision readPrecision(const Instruction &op) {
+  for (StringRef attribute : {"precision", "precision_config", "operand_precision", "backend_config"})
+    if (op.mentions(attribute, "highest") || op.mentions(attribute, "alg_dot"))
+      return Precision::Highest;
+  return op.has("algorithm") ? Precision::Highest : Precision::Default;
+}
+
 DotDimensions readDotDimensions(const Instruction &op) {
   return {op.integers("lhs_batching_dimensions"), op.integers("rhs_batching_dimensions"),
           op.integers("lhs_contracting_dimensions"), op.integers("rhs_contracting_dimensions")};
@@ -160,7 +168,7 @@ Value dotGeneral(Instruction &op, Value lhs, Value rhs, const DotDimensions &dim
              "contracting dimensions {} of {} and {} of {} differ", dims.lhsContracting, left, dims.rhsContracting,
              right);
 
-  DotAttrs labels{Dims(left.rank()), Dims(right.rank())};
+  DotAttrs labels{Dims(left.rank()), Dims(right.rank()), readPrecision(op)};
   int next = 0;
   auto label = [&](ArrayRef<int64_t> lhsDims, ArrayRef<int64_t> rhsDims) {
     for (size_t i = 0; i < std::max(lhsDims.size(), rhsDims.size()); ++i, ++next) {
@@ -204,7 +212,8 @@ Dims reversedKernelDims(const Instruction &op, const ConvolutionAttrs &attrs) {
   return reversed;
 }
 
-Value convolve(Instruction &op, Value input, Value kernel, const ConvolutionAttrs &attrs, DType type) {
+Value convolve(Instruction &op, Value input, Value kernel, ConvolutionAttrs attrs, DType type) {
+  attrs.precision = readPrecision(op);
   Shape x = op.builder.shapeOf(input), k = op.builder.shapeOf(kernel);
   op.require(x.rank() == k.rank() && x.dims.size() == attrs.input.size(), "{} and {} differ in rank", x, k);
   Dims in = pick(x.dims, attrs.input), weights = pick(k.dims, attrs.kernel);

@@ -96,7 +96,7 @@ Value dotGeneral(Instruction &op, Value lhs, Value rhs, const DotDimensions &dim
 ConvolutionAttrs readConvolution(const Instruction &op, const Shape &kernel);
 /// The dimensions of the kernel in which the window is reversed.
 Dims reversedKernelDims(const Instruction &op, const ConvolutionAttrs &attrs);
-Value convolve(Instruction &op, Value input, Value kernel, const ConvolutionAttrs &attrs, DType type);
+Value convolve(Instruction &op, Value input, Value kernel, ConvolutionAttrs attrs, DType type);
 /// `transpose` is 'N', 'T' or 'C', as in BLAS.
 Value triangularSolve(Instruction &op, Value a, Value b, TriangularSolveAttrs attrs, char transpose);
 /// The factor in one triangle, and zeros in the other.

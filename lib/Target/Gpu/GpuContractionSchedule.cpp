@@ -198,7 +198,8 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
   // Tensor cores need more blocks in flight: on an H100, f64 is a fifth faster with half the tile.
   if (pass.unit == ProductUnit::MmaF64)
     mostArea = std::min<int64_t>(mostArea, 64 * 64);
-  if (tf32 && pass.unit == ProductUnit::Fma && contraction.type == DType::F32 && gpuModelOf(target).hasAmpereMma)
+  if (contraction.allowsTf32 && pass.unit == ProductUnit::Fma && contraction.type == DType::F32 &&
+      gpuModelOf(target).hasAmpereMma)
     pass.unit = ProductUnit::MmaTf32;
   // Copies of a pinned product use one unit and one order, whatever their sizes.
   Choice choice = choose(model, isPinned && pass.unit != ProductUnit::Fma ? kLeastFragmentedArea : 0, mostArea,

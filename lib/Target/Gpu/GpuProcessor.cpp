@@ -31,6 +31,7 @@ constexpr GpuModel kModels[] = {
 
 const Processor kCudaGpu{.name = "sm_",
                          .hasVersions = true,
+                         .knownVersion = [](int sm) { return std::min(sm, gpuModelOf(Target::cuda(sm)).sm); },
                          .isDevice = true,
                          .vectorAlignment = kGpuVectorBytes,
                          .notCounted = "the CUDA context, the kernels' code, and any copies of arrays on the host",

@@ -54,8 +54,8 @@ GpuPass &GpuScheduler::add(decltype(GpuPass::body) body, const BoundSlots &slots
 
 int64_t GpuScheduler::multiprocessors() const { return gpuModelOf(target).multiprocessors; }
 
-GpuSchedule scheduleForGpu(const Kernel &kernel, const Target &target, bool tf32) {
-  GpuScheduler scheduler(kernel, target, tf32);
+GpuSchedule scheduleForGpu(const Kernel &kernel, const Target &target) {
+  GpuScheduler scheduler(kernel, target);
   size_t half = kernel.slots.size() / 2;
   std::visit(
       [&]<typename Body>(const Body &body) {
@@ -63,7 +63,7 @@ GpuSchedule scheduleForGpu(const Kernel &kernel, const Target &target, bool tf32
           scheduler.schedule(body, scheduler.kernelSlots());
         else if constexpr (std::is_same_v<Body, SortKernel> || std::is_same_v<Body, ScanKernel>)
           scheduler.schedule(body, scheduler.kernelSlots(0, half), scheduler.kernelSlots(half, half));
-        else if constexpr (!std::is_same_v<Body, LapackKernel> && !std::is_same_v<Body, OpaqueKernel>)
+        else if constexpr (!std::is_same_v<Body, OpaqueKernel>)
           scheduler.schedule(body);
       },
       kernel.body);

@@ -19,7 +19,7 @@ struct BoundSlots {
 /// Gathers the passes and the workspace of one kernel.
 class GpuScheduler {
 public:
-  GpuScheduler(const Kernel &kernel, const Target &target, bool tf32) : kernel(kernel), target(target), tf32(tf32) {}
+  GpuScheduler(const Kernel &kernel, const Target &target) : kernel(kernel), target(target) {}
 
   void schedule(const LoopKernel &loop, const BoundSlots &slots);
   void schedule(const ContractionKernel &contraction);
@@ -28,6 +28,7 @@ public:
   void schedule(const FftKernel &fft);
   void schedule(const TriangularSolveKernel &solve);
   void schedule(const CholeskyKernel &cholesky);
+  void schedule(const LapackKernel &lapack);
 
   BoundSlots kernelSlots(size_t first, size_t count) const;
   BoundSlots kernelSlots() const { return kernelSlots(0, kernel.slots.size()); }
@@ -50,7 +51,6 @@ private:
 
   const Kernel &kernel;
   const Target &target;
-  bool tf32;
 };
 
 /// For each expression, about how far it moves with a step of `axis`, looking through clamps and wrap-arounds. One that

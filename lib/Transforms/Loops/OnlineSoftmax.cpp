@@ -89,7 +89,7 @@ std::optional<Average> averageOf(const Graph &graph, NodeId id, const Softmax &s
   if (node.op != Op::Dot || node.rounding != Rounding::Free || !llvm::is_contained(node.operands, row) ||
       node.shape().type != graph.shapeOf(row).type)
     return std::nullopt;
-  auto [own, other] = node.as<DotAttrs>();
+  auto [own, other, precision] = node.as<DotAttrs>();
   Value weights = node.operands[1];
   if (node.operands[0] != row) {
     std::swap(own, other);

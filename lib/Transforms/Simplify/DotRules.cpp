@@ -60,7 +60,8 @@ Value multiplyTable(Simplifier &s, const Node &node, const Sides &sides) {
   if (product(extents) > kMostTableGrowth * table.elements())
     return {};
   Values operands = gather.operands;
-  operands[0] = dotOf(s, {gather.operands[0], labels}, sides.other, kept, node.shape().type);
+  operands[0] =
+      dotOf(s, {gather.operands[0], labels}, sides.other, kept, node.shape().type, node.as<DotAttrs>().precision);
   return s.add(Op::Gather, operands, node.shapes, attrs)[0];
 }
 
@@ -79,7 +80,8 @@ Value multiplyPieces(Simplifier &s, const Node &node, const Sides &sides) {
   for (Value piece : joined.operands) {
     int64_t limit = start + s.shapeOf(piece).dims[joined.dim()];
     Labelled part{s.sliceDim(sides.other.value, dim, std::exchange(start, limit), limit), sides.other.labels};
-    Value term = dotOf(s, {piece, sides.own.labels}, part, sides.result, node.shape().type);
+    Value term =
+        dotOf(s, {piece, sides.own.labels}, part, sides.result, node.shape().type, node.as<DotAttrs>().precision);
     sum = sum ? s.apply(ScalarOp::Add, {sum, term}) : term;
   }
   return sum;
@@ -109,7 +111,7 @@ Value simplifyDot(Simplifier &s, const Node &node) {
   });
   if (Values{lhs.value, rhs.value} == node.operands && int(result.size()) == shape.rank())
     return {};
-  return s.broadcast(dotOf(s, lhs, rhs, result, shape.type), shape.dims, result);
+  return s.broadcast(dotOf(s, lhs, rhs, result, shape.type, node.as<DotAttrs>().precision), shape.dims, result);
 }
 
 Value multiplyBeforeGather(Simplifier &s, const Node &node) {

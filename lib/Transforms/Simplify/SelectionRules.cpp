@@ -271,7 +271,7 @@ Value gatherOperands(Simplifier &s, const Node &node) {
     Gathered lhs = gatherLike(s, node, producer.operands[0], producer.as<DotAttrs>().lhs);
     Gathered rhs = gatherLike(s, node, producer.operands[1], producer.as<DotAttrs>().rhs);
     Node gathered = producer;
-    gathered.set(DotAttrs{lhs.labels, rhs.labels});
+    gathered.set(DotAttrs{lhs.labels, rhs.labels, producer.as<DotAttrs>().precision});
     // A dot's labels must cover its result, which the rules see to unless it is pinned.
     auto isCovered = [&](int64_t p) { return llvm::is_contained(lhs.labels, p) || llvm::is_contained(rhs.labels, p); };
     if (producer.rounding != Rounding::Free && !llvm::all_of(sequence(node.shape().rank()), isCovered))

@@ -2,7 +2,8 @@
 //
 // A warp runs until all its lanes have exited or reached a barrier. Where lanes
 // diverge, those earliest in the code run first, so they meet again at the first
-// instruction they share.
+// instruction they share. Lanes that spin for long let the others go on, as they
+// do from Volta on.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +19,8 @@ namespace ptx {
 namespace {
 
 constexpr uint32_t kNowhere = ~uint32_t(0);
+/// Instructions in one turn of some lanes, while others are ready.
+constexpr int kLongestTurn = 4096;
 
 Mask lanesWhere(const Lanes &predicate) {
   Mask mask = 0;
@@ -45,7 +48,8 @@ void moveLanes(Warp &warp, Mask mask, uint32_t pc) {
 
 class Grid {
 public:
-  Grid(const Kernel &kernel, const LaunchShape &shape, void *const *arguments, DeviceMemory &memory, Counters &counters)
+  Grid(const Kernel &kernel, const LaunchShape &shape, const void *const *arguments, DeviceMemory &memory,
+       Counters &counters)
       : kernel(kernel), shape(shape), threads(int(shape.block[0] * shape.block[1] * shape.block[2])),
         block{memory, counters} {
     for (const Variable &variable : kernel.variables) {
@@ -140,7 +144,10 @@ private:
     while (Mask ready = warp.live & ~warp.parked & ~warp.atBarrier) {
       uint32_t pc = earliestPc(warp, ready);
       Mask group = lanesAt(warp, ready, pc);
-      runGroup(warp, group, pc, earliestPc(warp, ready & ~group));
+      Mask others = ready & ~group;
+      uint32_t othersPc = earliestPc(warp, others);
+      if (!runGroup(warp, group, pc, othersPc) && others)
+        runGroup(warp, lanesAt(warp, others, othersPc), othersPc, kNowhere);
     }
     if (warp.parked) {
       line = kernel.code[earliestPc(warp, warp.parked)].line;
@@ -149,9 +156,10 @@ private:
     }
   }
 
-  /// Runs lanes that are together at `pc` until they split, wait, or are no longer before the others.
-  void runGroup(Warp &warp, Mask group, uint32_t pc, uint32_t othersPc) {
-    while (pc < othersPc) {
+  /// Runs lanes that are together at `pc` until they split, wait, or are no longer before the others. Returns false
+  /// if their turn ended first.
+  bool runGroup(Warp &warp, Mask group, uint32_t pc, uint32_t othersPc) {
+    for (int turn = 0; pc < othersPc && turn < kLongestTurn; ++turn) {
       const Instruction &instruction = kernel.code[pc];
       line = instruction.line;
       ++block.counters.warpInstructions;
@@ -167,10 +175,12 @@ private:
         pc = instruction.target;
       } else {
         moveLanes(warp, group & ~active, pc + 1);
-        return transfer(warp, active, pc);
+        transfer(warp, active, pc);
+        return true;
       }
     }
     moveLanes(warp, group, pc);
+    return pc >= othersPc;
   }
 
   void transfer(Warp &warp, Mask active, uint32_t pc) {
@@ -219,7 +229,7 @@ private:
 
 } // namespace
 
-void launch(const Kernel &kernel, const LaunchShape &shape, void *const *arguments, DeviceMemory &memory,
+void launch(const Kernel &kernel, const LaunchShape &shape, const void *const *arguments, DeviceMemory &memory,
             Counters &counters) {
   ++counters.launches;
   Grid(kernel, shape, arguments, memory, counters).run();

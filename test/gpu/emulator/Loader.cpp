@@ -305,10 +305,29 @@ private:
     }
   }
 
+  /// The one function that the driver supplies.
+  void decodeSetConditional(Decoder &decoder) {
+    const std::vector<Operand> &given = decoder.operand(1).elements;
+    if (given.size() != 2)
+      decoder.fail("the wrong number of arguments in");
+    size_t handleAt = scopes.back().variables.at(given[0].name), valueAt = scopes.back().variables.at(given[1].name);
+    decoder.instruction.action = [=](Warp &warp, Mask mask) {
+      forEachLane(mask, [&](int lane) {
+        uint64_t handle = 0;
+        warp.block.variables[handleAt][warp.firstThread + lane].download(0, &handle, sizeof handle);
+        uint32_t &value = warp.block.memory.conditions[handle];
+        warp.block.variables[valueAt][warp.firstThread + lane].download(0, &value, sizeof value);
+      });
+    };
+    kernel.code.push_back(std::move(decoder.instruction));
+  }
+
   void decodeCall(Decoder &decoder, const Frame &caller) {
     decoder.take("uni");
     size_t nameAt = decoder.operand(0).kind == Operand::List;
     const std::string &name = decoder.operand(nameAt).name;
+    if (name == "cudaGraphSetConditional")
+      return decodeSetConditional(decoder);
     auto function = std::ranges::find(syntax.functions, name, &Function::name);
     if (function == syntax.functions.end())
       throw Fault(fmt::format("call of the undefined function '{}'", name));
@@ -344,7 +363,7 @@ private:
   std::vector<std::pair<size_t, const Frame *>> calls;
 };
 
-uint64_t defineGlobal(const Declaration &declaration, DeviceMemory &memory) {
+uint64_t defineGlobal(const Declaration &declaration, DeviceMemory &memory, Owner owner) {
   size_t width = declaration.type.bytes();
   if (declaration.initializer.size() > declaration.count)
     throw Fault(fmt::format("'{}' has too many elements", declaration.name));
@@ -354,7 +373,7 @@ uint64_t defineGlobal(const Declaration &declaration, DeviceMemory &memory) {
       throw Fault(fmt::format("'{}' is initialised with an address", declaration.name));
     std::memcpy(&bytes[i * width], &declaration.initializer[i].value, width);
   }
-  uint64_t address = memory.allocate(declaration.name, bytes.size());
+  uint64_t address = memory.allocate(declaration.name, bytes.size(), owner);
   memory.regionAt(address).upload(0, bytes.data(), bytes.size(), memory.tick());
   return address;
 }
@@ -368,12 +387,12 @@ uint64_t Kernel::staticSharedBytes() const {
   return bytes;
 }
 
-Module loadModule(std::string_view text, DeviceMemory &memory) {
+Module loadModule(std::string_view text, DeviceMemory &memory, Owner owner) {
   Syntax syntax = parse(text);
   Module module{.sm = syntax.sm};
   for (const Declaration &declaration : syntax.variables)
     if (declaration.space != Space::Shared)
-      module.globals[declaration.name] = defineGlobal(declaration, memory);
+      module.globals[declaration.name] = defineGlobal(declaration, memory, owner);
   for (const Function &function : syntax.functions)
     if (function.isEntry)
       module.kernels[function.name] = Linker(syntax, module).link(function);

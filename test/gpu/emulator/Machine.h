@@ -134,7 +134,7 @@ struct Module {
 };
 
 /// Throws `Fault` unless it knows every instruction.
-Module loadModule(std::string_view text, DeviceMemory &memory);
+Module loadModule(std::string_view text, DeviceMemory &memory, Owner owner);
 
 struct LaunchShape {
   Dim3 grid, block;
@@ -142,7 +142,7 @@ struct LaunchShape {
 };
 
 /// Runs the blocks one after another. Throws `Fault`, naming the line and the thread.
-void launch(const Kernel &kernel, const LaunchShape &shape, void *const *arguments, DeviceMemory &memory,
+void launch(const Kernel &kernel, const LaunchShape &shape, const void *const *arguments, DeviceMemory &memory,
             Counters &counters);
 
 } // namespace ptx

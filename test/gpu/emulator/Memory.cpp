@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <new>
@@ -23,6 +24,7 @@ constexpr uint16_t kSeveralLanes = 0x400;
 constexpr uint16_t kSeveralWarps = 0x800;
 constexpr uint16_t kStrong = 0x1000;
 
+uint64_t numberOf(uint64_t address) { return (address >> kGlobalOffsetBits) - kFirstAllocation; }
 uint64_t wholeWords(uint64_t bytes) { return (bytes + kWordBytes - 1) / kWordBytes * kWordBytes; }
 bool inSameWarp(uint16_t a, uint16_t b) { return (a & kThreadMask) / kWarpSize == (b & kThreadMask) / kWarpSize; }
 
@@ -43,10 +45,8 @@ void Region::fail(std::string_view what, uint64_t offset, uint64_t bytes) const 
   throw Fault(fmt::format("{}: {} bytes at offset {} of {}, which has {}", what, bytes, offset, name, size));
 }
 
-void Region::checkBounds(const char *verb, uint64_t offset, uint64_t bytes, bool strong) const {
-  // An atomic on a narrow element has to take its whole word.
-  uint64_t limit = strong ? wholeWords(size) : size;
-  if (offset > limit || bytes > limit - offset)
+void Region::checkBounds(const char *verb, uint64_t offset, uint64_t bytes) const {
+  if (offset > size || bytes > size - offset)
     fail(fmt::format("out-of-bounds {}", verb), offset, bytes);
 }
 
@@ -81,7 +81,7 @@ bool Region::isUnordered(Time time, uint16_t thread, const Accessor &by) const {
 }
 
 void Region::read(uint64_t offset, void *to, uint64_t bytes, const Accessor &by) {
-  checkBounds("read", offset, bytes, by.strong);
+  checkBounds("read", offset, bytes);
   if (offset & (bytes - 1))
     fail("misaligned read", offset, bytes);
   std::memcpy(to, &data[offset], bytes);
@@ -108,7 +108,7 @@ void Region::read(uint64_t offset, void *to, uint64_t bytes, const Accessor &by)
 }
 
 void Region::write(uint64_t offset, const void *from, uint64_t bytes, const Accessor &by) {
-  checkBounds("write", offset, bytes, by.strong);
+  checkBounds("write", offset, bytes);
   if (offset & (bytes - 1))
     fail("misaligned write", offset, bytes);
   if (space == Space::Const)
@@ -156,24 +156,43 @@ void Region::copyFrom(Region &source, uint64_t sourceOffset, uint64_t offset, ui
   std::memmove(&data[offset], &source.data[sourceOffset], bytes);
 }
 
-uint64_t DeviceMemory::allocate(std::string name, uint64_t bytes) {
-  regions.push_back(std::make_unique<Region>(std::move(name), Space::Global, bytes));
-  used += bytes;
-  return (kFirstAllocation + regions.size() - 1) << kGlobalOffsetBits;
+uint64_t DeviceMemory::allocate(std::string name, uint64_t bytes, Owner owner) {
+  allocations.push_back({std::make_unique<Region>(std::move(name), Space::Global, bytes), owner});
+  used[owner.device] += bytes;
+  return (kFirstAllocation + allocations.size() - 1) << kGlobalOffsetBits;
 }
 
 void DeviceMemory::release(uint64_t address) {
-  if (offsetOf(address) != 0)
+  if (offsetOf(address) != 0 || !isAllocated(address))
     throw Fault(fmt::format("{:#x} is not the start of an allocation", address));
-  used -= regionAt(address).size;
-  regions[(address >> kGlobalOffsetBits) - kFirstAllocation].reset();
+  Allocation &allocation = allocations[numberOf(address)];
+  used[allocation.owner.device] -= allocation.region->size;
+  allocation.region.reset();
+}
+
+void DeviceMemory::releaseAllOf(uint64_t context) {
+  for (uint64_t number = 0; number < allocations.size(); ++number)
+    if (allocations[number].region && allocations[number].owner.context == context)
+      release((kFirstAllocation + number) << kGlobalOffsetBits);
+}
+
+bool DeviceMemory::isAllocated(uint64_t address) const {
+  return numberOf(address) < allocations.size() && allocations[numberOf(address)].region;
+}
+
+Owner DeviceMemory::ownerOf(uint64_t address) const { return allocations[numberOf(address)].owner; }
+
+uint64_t DeviceMemory::allocationCount() const {
+  return std::ranges::count_if(allocations, [](const Allocation &allocation) { return bool(allocation.region); });
 }
 
 Region &DeviceMemory::regionAt(uint64_t address) {
-  uint64_t number = (address >> kGlobalOffsetBits) - kFirstAllocation;
-  if (number >= regions.size() || !regions[number])
+  if (!isAllocated(address))
     throw Fault(fmt::format("out-of-bounds access: {:#x} is in no allocation", address));
-  return *regions[number];
+  const Allocation &allocation = allocations[numberOf(address)];
+  if (confinedTo && allocation.owner.context != confinedTo)
+    throw Fault(fmt::format("{:#x} belongs to another context", address));
+  return *allocation.region;
 }
 
 } // namespace ptx

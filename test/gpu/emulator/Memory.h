@@ -12,6 +12,7 @@
 #include "Syntax.h"
 
 #include <cstdlib>
+#include <map>
 #include <memory>
 
 namespace ptx {
@@ -61,7 +62,7 @@ private:
     Cell *end() const { return last; }
   };
 
-  void checkBounds(const char *verb, uint64_t offset, uint64_t bytes, bool strong = false) const;
+  void checkBounds(const char *verb, uint64_t offset, uint64_t bytes) const;
   Cells cellsAt(uint64_t offset, uint64_t bytes);
   void refine(int shift);
   Time validSince(const Accessor &by) const;
@@ -82,20 +83,44 @@ constexpr int kWindowOffsetBits = 20;
 /// Where they lie among generic addresses.
 constexpr uint64_t kWindowBase = uint64_t(1) << kGlobalOffsetBits;
 
+struct Owner {
+  int device = 0;
+  uint64_t context = 0;
+};
+
 /// Global memory. Its addresses mean nothing to the host, which crashes if it follows one.
 class DeviceMemory {
 public:
-  uint64_t allocate(std::string name, uint64_t bytes);
+  uint64_t allocate(std::string name, uint64_t bytes, Owner owner);
   void release(uint64_t address);
+  void releaseAllOf(uint64_t context);
+  bool isAllocated(uint64_t address) const;
+  Owner ownerOf(uint64_t address) const;
   Region &regionAt(uint64_t address);
   static uint64_t offsetOf(uint64_t address) { return address & (kWindowBase - 1); }
 
-  uint64_t usedBytes() const { return used; }
+  uint64_t usedBytes(int device) { return used[device]; }
+  uint64_t allocationCount() const;
   Time tick() { return ++clock; }
 
+  /// While this lasts, only one context's memory can be reached, as by a kernel.
+  struct Confinement {
+    Confinement(DeviceMemory &memory, uint64_t context) : memory(memory) { memory.confinedTo = context; }
+    ~Confinement() { memory.confinedTo = 0; }
+    DeviceMemory &memory;
+  };
+
+  /// What kernels have set for a graph's conditional nodes, by handle.
+  std::map<uint64_t, uint32_t> conditions;
+
 private:
-  std::vector<std::unique_ptr<Region>> regions;
-  uint64_t used = 0;
+  struct Allocation {
+    std::unique_ptr<Region> region;
+    Owner owner;
+  };
+  std::vector<Allocation> allocations;
+  std::map<int, uint64_t> used;
+  uint64_t confinedTo = 0;
   Time clock = 0;
 };
 

@@ -17,7 +17,13 @@ extern "C" {
 #endif
 
 /// What `NAME_run` returns.
-enum SnugStatus { SNUG_OK = 0, SNUG_MISALIGNED_ARENA = 1, SNUG_MISSING_CPU_FEATURE = 2, SNUG_MISSING_LAPACK = 3 };
+enum SnugStatus {
+  SNUG_OK = 0,
+  SNUG_MISALIGNED_ARENA = 1,
+  SNUG_MISSING_CPU_FEATURE = 2,
+  SNUG_MISSING_LAPACK = 3,
+  SNUG_STOPPED = 4
+};
 
 /// One launch of a kernel, which is a function `void kernel(SnugLaunch *)`.
 typedef struct SnugLaunch {
@@ -28,6 +34,8 @@ typedef struct SnugLaunch {
   int64_t threads;
   /// A kernel that cannot run sets this, and the program stops.
   int64_t status;
+  /// A long kernel gives up, with `SNUG_STOPPED`, once this is positive.
+  const volatile int32_t *stop;
 } SnugLaunch;
 
 /// `worker` is below `launch->threads`, and no two tasks that run at once have the same.

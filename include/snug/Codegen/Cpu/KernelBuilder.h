@@ -42,6 +42,8 @@ public:
   llvm::Value *launch() const { return frame.launch; }
   llvm::Value *slot(int number);
   llvm::Value *workspace();
+  /// Whether the flag that `stop` points to is set now.
+  llvm::Value *isStopped(llvm::Value *stop);
   /// The i64 `SnugLaunch::threads`.
   Ir offeredThreads();
 

@@ -1,4 +1,4 @@
-//===- Launcher.h - What the compiler and the launcher in a host object share -===//
+//===- Launcher.h - What the compiler and the launcher share --------------===//
 //
 // A host object holds the PTX, the constants, a list of commands, and the
 // launcher, which carries out the commands through the CUDA driver.
@@ -9,28 +9,73 @@
 
 #include <stdint.h>
 
-/// A command is one of these words and then its operands. A block is named by the position of its first word.
+/// A command is one of these words, the count of its operands, and those. A block is named by its first word's
+/// position.
 enum SnugGpuCommand {
-  SNUG_GPU_END,    ///< Ends a block.
-  SNUG_GPU_LAUNCH, ///< entry, grid, block size, shared bytes, count, that many places
-  SNUG_GPU_FOR,    ///< counter, trips, block
-  SNUG_GPU_WHILE,  ///< place of the flag, condition block, body block
-  SNUG_GPU_CASE,   ///< place of the selector, count, that many blocks
-  SNUG_GPU_CALL,   ///< block
-  SNUG_GPU_COPY,   ///< place to, place from, bytes; nothing happens if they are the same
-  SNUG_GPU_ALIGNED ///< place, alignment; fails unless it is aligned
+  SNUG_GPU_END,     ///< Ends a block.
+  SNUG_GPU_LAUNCH,  ///< entry, grid, block size, shared bytes, then a place for each parameter
+  SNUG_GPU_FOR,     ///< counter, trips, block
+  SNUG_GPU_COUNT,   ///< place, trips, block: a loop whose S64 index is in memory, so that a graph need not unroll it
+  SNUG_GPU_WHILE,   ///< place of the flag, condition block, body block
+  SNUG_GPU_CASE,    ///< place of the selector, then the blocks
+  SNUG_GPU_CALL,    ///< block
+  SNUG_GPU_GRAPH,   ///< The number of a block that holds only the commands above, and so can be a CUDA graph.
+  SNUG_GPU_SOLVE,   ///< A `SnugGpuSolve`.
+  SNUG_GPU_COPY,    ///< place to, place from, bytes; nothing happens if they are the same
+  SNUG_GPU_ALIGNED, ///< place, alignment; fails unless it is aligned
 };
 
-/// A place is one of these, a number that says which, and an offset in bytes. A counter is a value, not an address.
-enum SnugGpuBase { SNUG_GPU_ARGUMENT, SNUG_GPU_OUTPUT, SNUG_GPU_CONSTANTS, SNUG_GPU_ARENA, SNUG_GPU_COUNTER };
+/// A counter, like a number, is a value and not an address.
+enum SnugGpuBase {
+  SNUG_GPU_ARGUMENT,
+  SNUG_GPU_OUTPUT,
+  SNUG_GPU_CONSTANTS,
+  SNUG_GPU_ARENA,
+  SNUG_GPU_COUNTER,
+  SNUG_GPU_NUMBER,
+};
 
-/// What `NAME_run` returns. An error of the driver is added to the last.
+struct SnugGpuPlace {
+  /// A `SnugGpuBase`, which one of those, and bytes past it.
+  int64_t base, number, offset;
+};
+
+enum SnugGpuRoutine { SNUG_GPU_GETRF, SNUG_GPU_GEQRF, SNUG_GPU_ORGQR, SNUG_GPU_SYEVD, SNUG_GPU_GESVD };
+
+/// The arrays of a call to cuSOLVER. `SOURCE` is copied to `MATRIX`, which the routine overwrites. `LINE` holds pivots,
+/// reflectors' scales, eigenvalues or singular values.
+enum SnugGpuOperand {
+  SNUG_GPU_SOURCE,
+  SNUG_GPU_MATRIX,
+  SNUG_GPU_LINE,
+  SNUG_GPU_LEFT,
+  SNUG_GPU_RIGHT,
+  SNUG_GPU_INFO,
+  SNUG_GPU_WORK,
+  SNUG_GPU_OPERANDS
+};
+
+/// As an allocation of CUDA's would be. The launcher skips to it, so `WORK` has this much to spare.
+enum { SNUG_GPU_WORK_ALIGNMENT = 256 };
+
+struct SnugGpuSolve {
+  /// `type` is cuSOLVER's letter for it, and `mode` that of `LapackAttrs`.
+  int64_t routine, type, mode, batch, rows, columns, reflectors, matrixBytes, workElements;
+  struct SnugGpuPlace places[SNUG_GPU_OPERANDS];
+  /// In bytes, from one member of the batch to the next.
+  int64_t strides[SNUG_GPU_OPERANDS];
+};
+
+/// What `NAME_run` returns. An error of the driver or of cuSOLVER is added to one of the last two.
 enum SnugGpuStatus {
   SNUG_GPU_OK,
   SNUG_GPU_MISALIGNED,
   SNUG_GPU_NO_DRIVER,
   SNUG_GPU_OLD_DRIVER,
-  SNUG_GPU_TOO_MANY_CONTEXTS,
+  SNUG_GPU_NO_HOST_MEMORY,
+  SNUG_GPU_NO_SOLVER,
+  SNUG_GPU_SOLVER_WANTS_MORE,
+  SNUG_GPU_SOLVER_ERROR = 900,
   SNUG_GPU_DRIVER_ERROR = 1000
 };
 
@@ -41,14 +86,13 @@ struct SnugGpuProgram {
   const char *entryNames;
   const void *constants;
   const int64_t *commands;
-  /// Room for the entries of each context.
-  void **entries;
-  int64_t entryCount, constantBytes, counterCount, mostParameters, firstCommand;
+  /// The block of each graph.
+  const int64_t *graphs;
+  int64_t entryCount, constantBytes, graphCount, counterCount, mostParameters, firstCommand, callsSolver;
 };
-
-enum { SNUG_GPU_MOST_CONTEXTS = 16 };
 
 int snugGpuPrepare(const struct SnugGpuProgram *program);
 int snugGpuRun(const struct SnugGpuProgram *program, void *const *arguments, void *const *outputs, void *arena,
                void *stream);
+int snugGpuRelease(const struct SnugGpuProgram *program);
 const char *snugGpuError(const struct SnugGpuProgram *program, int status);

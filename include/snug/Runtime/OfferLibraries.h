@@ -1,0 +1,13 @@
+//===- OfferLibraries.h - Loads the libraries that compiled code looks for -===//
+
+#pragma once
+
+namespace snug {
+
+/// Makes the OpenBLAS of NumPy's or SciPy's wheel global, so that `snug_find_lapack` prefers it.
+void offerWheelLapack();
+
+/// Loads the cuSOLVER of NVIDIA's wheel or toolkit, unless the loader finds one by itself.
+void offerCusolver();
+
+} // namespace snug

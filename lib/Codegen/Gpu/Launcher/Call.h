@@ -1,0 +1,118 @@
+//===- Call.h - What the launcher's parts share ---------------------------===//
+
+#pragma once
+
+#include "Driver.h"
+#include "Launcher.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+
+#define DECLARE(name, ...) CUresult (*name)(__VA_ARGS__);
+extern struct Driver {
+  SNUG_DRIVER_CALLS(DECLARE)
+  SNUG_CONDITIONAL_CALLS(DECLARE)
+} snugDriver __attribute__((visibility("hidden")));
+#undef DECLARE
+
+#define TRY(expression)                                                                                                \
+  do {                                                                                                                 \
+    int failure = (expression);                                                                                        \
+    if (failure != SNUG_GPU_OK)                                                                                        \
+      return failure;                                                                                                  \
+  } while (0)
+#define CUDA(call) TRY(statusOf(snugDriver.call))
+
+static inline int statusOf(CUresult result) { return result == 0 ? SNUG_GPU_OK : SNUG_GPU_DRIVER_ERROR + (int)result; }
+
+/// The program in one context.
+struct Loaded {
+  struct Loaded *next;
+  const struct SnugGpuProgram *program;
+  CUcontext context;
+  unsigned long long contextId, constantsId;
+  CUmodule module, conditions;
+  CUfunction *entries;
+  CUdeviceptr constants;
+  /// This stream waits for the end of every call, so the program can be unloaded once it is idle.
+  CUstream follower;
+  CUevent callEnded;
+  struct Graph *graphs;
+  void *solver;
+  /// Guards the event, the graphs and the solver.
+  pthread_mutex_t lock;
+};
+
+/// One call of the program.
+struct Call {
+  struct Loaded *loaded;
+  void *const *arguments, *const *outputs;
+  void *arena;
+  CUstream stream;
+  /// The caller is making a graph of its own.
+  bool isCaptured;
+  int64_t *counters;
+  /// The parameters of the next launch, and their addresses.
+  CUdeviceptr *values;
+  void **parameters;
+};
+
+struct Command {
+  int64_t kind, count, operands[];
+};
+
+struct Launch {
+  int64_t entry, grid, block, sharedBytes;
+  struct SnugGpuPlace places[];
+};
+
+enum {
+  PLACE_WORDS = sizeof(struct SnugGpuPlace) / sizeof(int64_t),
+  LAUNCH_WORDS = sizeof(struct Launch) / sizeof(int64_t)
+};
+
+static inline const struct Command *firstOf(const struct Loaded *loaded, int64_t block) {
+  return (const struct Command *)(loaded->program->commands + block);
+}
+static inline const struct Command *after(const struct Command *command) {
+  return (const struct Command *)(command->operands + command->count);
+}
+static inline const struct SnugGpuPlace *placesOf(const struct Command *command) {
+  return (const struct SnugGpuPlace *)command->operands;
+}
+static inline int64_t parameterCount(const struct Command *launch) {
+  return (launch->count - LAUNCH_WORDS) / PLACE_WORDS;
+}
+
+static inline CUdeviceptr valueOf(const struct Call *call, const struct SnugGpuPlace *place) {
+  switch ((enum SnugGpuBase)place->base) {
+  case SNUG_GPU_ARGUMENT:
+    return (CUdeviceptr)call->arguments[place->number] + place->offset;
+  case SNUG_GPU_OUTPUT:
+    return (CUdeviceptr)call->outputs[place->number] + place->offset;
+  case SNUG_GPU_CONSTANTS:
+    return call->loaded->constants + place->offset;
+  case SNUG_GPU_ARENA:
+    return (CUdeviceptr)call->arena + place->offset;
+  case SNUG_GPU_COUNTER:
+    return call->counters[place->number];
+  case SNUG_GPU_NUMBER:
+    break;
+  }
+  return place->offset;
+}
+
+/// Contexts.c: the program in the thread's context, loaded now if need be.
+int snugFindLoaded(const struct SnugGpuProgram *program, struct Loaded **found);
+
+/// Graphs.c. A graph that the driver will not make is left out, and its commands are run one by one.
+int snugBuildGraphs(struct Loaded *loaded);
+bool snugHasGraph(const struct Loaded *loaded, int64_t number);
+int snugLaunchGraph(const struct Call *call, int64_t number);
+/// Unless `inDriver`, the context is gone and only the host's memory is left to free.
+void snugFreeGraphs(struct Loaded *loaded, bool inDriver);
+
+/// Solver.c
+int snugStartSolver(struct Loaded *loaded);
+int snugSolve(const struct Call *call, const struct SnugGpuSolve *solve);
+void snugStopSolver(struct Loaded *loaded);

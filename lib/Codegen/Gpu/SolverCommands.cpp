@@ -1,0 +1,46 @@
+//===- SolverCommands.cpp - The launcher's commands for a call to cuSOLVER -===//
+
+#include "SolverCommands.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <cstring>
+
+namespace snug {
+
+static_assert(kSolverWorkAlignment == SNUG_GPU_WORK_ALIGNMENT);
+
+void addSolverCommands(const SolverCall &call, llvm::function_ref<Place(GpuBinding)> placeOf, Commands &commands) {
+  // In the order of `LapackAttrs::Routine`. cuSOLVER has no divide-and-conquer SVD.
+  constexpr SnugGpuRoutine kRoutines[] = {SNUG_GPU_GETRF, SNUG_GPU_GEQRF, SNUG_GPU_ORGQR,
+                                          SNUG_GPU_SYEVD, SNUG_GPU_GESVD, SNUG_GPU_GESVD};
+  const auto &[attrs, batch, rows, columns] = call.kernel;
+  SnugGpuSolve solve{.routine = kRoutines[int(attrs.routine)],
+                     .type = (isComplex(attrs.type) ? "CZ" : "SD")[realType(attrs.type) == DType::F64],
+                     .mode = attrs.mode,
+                     .batch = batch,
+                     .rows = rows,
+                     .columns = columns,
+                     .reflectors = call.line.stride / byteWidth(attrs.type),
+                     .matrixBytes = call.source.stride,
+                     .workElements = call.workElements};
+  const SolverCall::Strided arrays[SNUG_GPU_OPERANDS] = {call.source, call.matrix, call.line, call.left,
+                                                         call.right,  call.info,   call.work};
+  for (auto [operand, array] : llvm::enumerate(arrays)) {
+    Place place = placeOf(array.start);
+    solve.places[operand] = {place.base, place.number, place.offset};
+    solve.strides[operand] = array.stride;
+  }
+  Command command{SNUG_GPU_SOLVE, std::vector<int64_t>(sizeof solve / sizeof(int64_t))};
+  std::memcpy(command.words.data(), &solve, sizeof solve);
+
+  auto addCopies = [&](ArrayRef<SolverCall::Copy> copies) {
+    for (const SolverCall::Copy &copy : copies)
+      commands.push_back(copyCommand(placeOf(copy.to), placeOf(copy.from), copy.bytes));
+  };
+  addCopies(call.before);
+  commands.push_back(std::move(command));
+  addCopies(call.after);
+}
+
+} // namespace snug

@@ -1,0 +1,65 @@
+//===- Interrupts.c - Lets Ctrl-C stop compiled code that Python has called -===//
+
+#define _GNU_SOURCE
+
+#include "Interrupts.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/// A signal handler cannot safely walk a list. Calls beyond these are not stopped.
+enum { MOST_CALLS = 256 };
+
+static struct Watched {
+  /// Apart, since every trip of a loop reads it.
+  _Alignas(64) volatile int stop;
+  atomic_bool isTaken;
+} calls[MOST_CALLS];
+
+static int (*askPython)(void);
+static void (*_Atomic pythonsHandler)(int);
+static atomic_bool stopsCalls;
+
+void snug_interrupt_calls(void) {
+  for (int i = 0; i < MOST_CALLS; ++i)
+    __atomic_fetch_add(&calls[i].stop, 1, __ATOMIC_RELAXED);
+}
+
+static void onInterrupt(int signal) {
+  pythonsHandler(signal);
+  if (stopsCalls)
+    snug_interrupt_calls();
+}
+
+/// Each `signal.signal` puts Python's handler back, so this looks every time. Any other handler may be chaining to ours
+/// already, and is left alone.
+static void chainToPython(void) {
+  struct sigaction current;
+  if (!askPython || sigaction(SIGINT, NULL, &current) != 0 || (current.sa_flags & SA_SIGINFO) ||
+      current.sa_handler == SIG_DFL || current.sa_handler == SIG_IGN ||
+      (pythonsHandler && current.sa_handler != pythonsHandler))
+    return;
+  pythonsHandler = current.sa_handler;
+  stopsCalls = askPython();
+  current.sa_handler = onInterrupt;
+  sigaction(SIGINT, &current, NULL);
+}
+
+void snug_watch_interrupts(int (*raisesInterrupt)(void)) { askPython = raisesInterrupt; }
+
+int snug_run_interruptibly(SnugRunUntil *run, void *const *arguments, void *const *outputs, void *arena, int threads) {
+  chainToPython();
+  static const int never = 0;
+  struct Watched *call = calls;
+  while (call < calls + MOST_CALLS && atomic_exchange(&call->isTaken, true))
+    ++call;
+  if (call == calls + MOST_CALLS)
+    return run(arguments, outputs, arena, threads, &never);
+  call->stop = syscall(SYS_gettid) == getpid() ? 0 : -1;
+  int status = run(arguments, outputs, arena, threads, &call->stop);
+  call->isTaken = false;
+  return status;
+}

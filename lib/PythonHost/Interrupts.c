@@ -4,6 +4,7 @@
 
 #include "Interrupts.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -23,15 +24,23 @@ static int (*askPython)(void);
 static void (*_Atomic pythonsHandler)(int);
 static atomic_bool stopsCalls;
 
-void snug_interrupt_calls(void) {
+/// Returns whether one more would stop some call.
+static bool interruptCalls(void) {
+  bool someGoesOn = false;
   for (int i = 0; i < MOST_CALLS; ++i)
-    __atomic_fetch_add(&calls[i].stop, 1, __ATOMIC_RELAXED);
+    someGoesOn |= __atomic_add_fetch(&calls[i].stop, 1, __ATOMIC_RELAXED) == 0 && calls[i].isTaken;
+  return someGoesOn;
 }
 
+void snug_interrupt_calls(void) { interruptCalls(); }
+
 static void onInterrupt(int signal) {
+  static const char hint[] = "\nsnug: a compiled call is still running; press Ctrl-C again to stop it\n";
+  int savedErrno = errno;
   pythonsHandler(signal);
-  if (stopsCalls)
-    snug_interrupt_calls();
+  if (stopsCalls && interruptCalls())
+    (void)!write(STDERR_FILENO, hint, sizeof hint - 1);
+  errno = savedErrno;
 }
 
 /// Each `signal.signal` puts Python's handler back, so this looks every time. Any other handler may be chaining to ours
@@ -50,7 +59,8 @@ static void chainToPython(void) {
 
 void snug_watch_interrupts(int (*raisesInterrupt)(void)) { askPython = raisesInterrupt; }
 
-int snug_run_interruptibly(SnugRunUntil *run, void *const *arguments, void *const *outputs, void *arena, int threads) {
+int snug_run_interruptibly(SnugRunUntil *run, void *const *arguments, void *const *outputs, void *arena, int threads,
+                           int isFromPackage) {
   chainToPython();
   static const int never = 0;
   struct Watched *call = calls;
@@ -58,7 +68,7 @@ int snug_run_interruptibly(SnugRunUntil *run, void *const *arguments, void *cons
     ++call;
   if (call == calls + MOST_CALLS)
     return run(arguments, outputs, arena, threads, &never);
-  call->stop = syscall(SYS_gettid) == getpid() ? 0 : -1;
+  call->stop = isFromPackage && syscall(SYS_gettid) == getpid() ? 0 : -1;
   int status = run(arguments, outputs, arena, threads, &call->stop);
   call->isTaken = false;
   return status;

@@ -9,8 +9,10 @@ typedef int SnugRunUntil(void *const *arguments, void *const *outputs, void *are
 /// a handler of its own has other plans for Ctrl-C, so its calls are not stopped.
 void snug_watch_interrupts(int (*raisesInterrupt)(void));
 
-/// Ctrl-C stops a call on the main thread, whose result Python would drop anyway. Elsewhere that takes a second one.
-int snug_run_interruptibly(SnugRunUntil *run, void *const *arguments, void *const *outputs, void *arena, int threads);
+/// Ctrl-C stops a call that the package itself made on the main thread, since Python would drop its result anyway. The
+/// result of any other may yet be saved by a handler of KeyboardInterrupt, so that takes a second Ctrl-C.
+int snug_run_interruptibly(SnugRunUntil *run, void *const *arguments, void *const *outputs, void *arena, int threads,
+                           int isFromPackage);
 
 /// Counts as a Ctrl-C for the calls that are running.
 void snug_interrupt_calls(void);

@@ -1,8 +1,9 @@
 //===- XlaBridge.c - Lets an XLA program call a library from snug ---------===//
 //
-// The custom call has one attribute, the bytes of the library, and one extra
-// result, the arena. XLA loads the library when it builds an executable and
-// unloads it with that executable, so nothing has to outlive it in Python.
+// The custom call has the bytes of the library as its first attribute, and one
+// extra result, the arena. A second attribute says that it is the whole of a
+// program that the package made. XLA loads the library when it builds an
+// executable and unloads it with that, so nothing has to outlive it in Python.
 // The CPU's runtime and the CUDA plug-in each have a handler and a type's id.
 //
 //===----------------------------------------------------------------------===//
@@ -110,8 +111,10 @@ static XLA_FFI_Error *runOnCpu(const XLA_FFI_CallFrame *frame, const Library *li
   fegetenv(&environment);
   fesetenv(FE_DFL_ENV);
   void *const *outputs = arrays + frame->args.size;
-  int status = library->runUntil ? snug_run_interruptibly(library->runUntil, arrays, outputs, arena, /*threads=*/0)
-                                 : library->runOnCpu(arrays, outputs, arena, /*threads=*/0);
+  int isFromPackage = frame->attrs.size > 1;
+  int status = library->runUntil
+                   ? snug_run_interruptibly(library->runUntil, arrays, outputs, arena, /*threads=*/0, isFromPackage)
+                   : library->runOnCpu(arrays, outputs, arena, /*threads=*/0);
   fesetenv(&environment);
   return status ? fail(frame, library->error(status)) : NULL;
 }

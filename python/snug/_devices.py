@@ -26,14 +26,15 @@ class Site:
         """What a call may hold in all, if so many bytes of its arguments are there already."""
         if self.target == "cpu":
             free, most = _host.room()
-            return Room(min(free + resident_bytes, most + resident_bytes), most + resident_bytes)
+            return Room(min(free, most) + resident_bytes, most + resident_bytes)
         if self.device not in _gpus():
             return None
         unclaimed = _cuda.free_bytes(self.device.local_hardware_id)
         unclaimed -= min(_ASIDE_BYTES, unclaimed // 2)
         stats = self.device.memory_stats() or {}
         if not stats.get("bytes_limit"):
-            return Room(unclaimed + resident_bytes, 2 * unclaimed + _ASIDE_BYTES + resident_bytes)
+            # XLA keeps no pool, and asks the driver for each array.
+            return Room(unclaimed + resident_bytes, unclaimed + _ASIDE_BYTES + resident_bytes)
         most, used = stats["bytes_limit"], stats["bytes_in_use"]
         reachable = min(most, stats.get("pool_bytes", used) + unclaimed)
         return Room(max(reachable - used + min(resident_bytes, used), 0), most)
@@ -42,12 +43,21 @@ class Site:
 HOST = Site()
 
 
+def _devices_of(backend: str) -> list[Any]:
+    try:
+        return list(jax.local_devices(backend=backend))
+    except RuntimeError:
+        return []
+
+
+def host_device() -> Any:
+    """None if JAX was started without its CPU back end."""
+    return next(iter(_devices_of("cpu")), None)
+
+
 @functools.cache
 def _gpus() -> frozenset[Any]:
-    try:
-        return frozenset(jax.local_devices(backend="cuda"))
-    except RuntimeError:
-        return frozenset()
+    return frozenset(_devices_of("cuda"))
 
 
 def _sm_of(device: Any) -> int:

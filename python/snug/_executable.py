@@ -13,7 +13,7 @@ from jax.interpreters import mlir
 
 from snug import _command, _host
 from snug._constants import freeze
-from snug._devices import HOST, Site, is_committed
+from snug._devices import HOST, Site, host_device, is_committed
 from snug._installation import find_library
 from snug._library import Library
 from snug._ports import ALIGNMENT
@@ -70,7 +70,7 @@ class Executable:
         )
         # JAX's caches hold on to this function and its parameters, so neither may keep the executable alive.
         reference = weakref.ref(self)
-        self._jitted = jax.jit(lambda *args: _stage(reference, args), donate_argnums=tuple(self.aliases))
+        self._jitted = jax.jit(lambda *args: _stage(reference, args, runs_alone=True), donate_argnums=tuple(self.aliases))
 
     @staticmethod
     def of(program: Program, site: Site, arguments: Sequence[Any]) -> "Executable":
@@ -111,8 +111,13 @@ class Executable:
             inputs = [np.asarray(array, aval.dtype) for array, aval in zip(arrays, self.in_avals, strict=True)]
             return list(jax.device_put(self.library.run(inputs), may_alias=True))
         if self.site != HOST or jax.default_backend() == "cpu":
-            return list(self._jitted(*arrays))
-        with jax.default_device(cpu := jax.local_devices(backend="cpu")[0]):
+            try:
+                return list(self._jitted(*arrays))
+            except Exception:
+                # A call that Ctrl-C stopped raises KeyboardInterrupt here, and not at some later line.
+                ctypes.pythonapi.PyErr_CheckSignals()
+                raise
+        with jax.default_device(cpu := host_device()):
             return list(self._jitted(*[jax.device_put(a, cpu) if _is_off_host(a) else a for a in arrays]))
 
     def stage(self, *arguments: Any) -> list[Any]:
@@ -128,21 +133,21 @@ def _is_off_host(value: Any) -> bool:
     return isinstance(value, jax.Array) and any(device.platform != "cpu" for device in value.devices())
 
 
-def _stage(reference: "weakref.ref[Executable]", arrays: Sequence[Any]) -> list[Any]:
+def _stage(reference: "weakref.ref[Executable]", arrays: Sequence[Any], **attributes: bool) -> list[Any]:
     # JAX wants a parameter to which it can itself make a weak reference.
-    *outputs, _arena = _custom_call_p.bind(*arrays, executable=lambda: reference())
+    *outputs, _arena = _custom_call_p.bind(*arrays, executable=lambda: reference(), **attributes)
     return list(outputs)
 
 
-def _results(*_avals: Any, executable: Any) -> list[Any]:
+def _results(*_avals: Any, executable: Any, **_attributes: bool) -> list[Any]:
     arena = jax.core.ShapedArray((executable().library.temp_bytes + ALIGNMENT,), np.uint8)
     return [*executable().out_avals, arena]
 
 
-def _lower(context: Any, *operands: Any, executable: Any) -> Any:
+def _lower(context: Any, *operands: Any, executable: Any, **attributes: bool) -> Any:
     _register_handler("cpu" if executable().site == HOST else "cuda")
     rule = jax.ffi.ffi_lowering(_TARGET, operand_output_aliases=executable().aliases)
-    return rule(context, *operands, library=executable().code)
+    return rule(context, *operands, library=executable().code, **attributes)
 
 
 _custom_call_p = core.Primitive("snug_custom_call")

@@ -5,7 +5,7 @@ import ctypes
 import functools
 import os
 import signal
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from snug._installation import find_library
 
@@ -44,12 +44,16 @@ def _raises_interrupt() -> int:
 def library() -> ctypes.CDLL:
     host = ctypes.CDLL(str(find_library("libsnug_host.so")))
     host.snug_host_room.restype = _Room
-    host.snug_run_interruptibly.argtypes = [ctypes.c_void_p] * 4 + [ctypes.c_int]
+    host.snug_run_interruptibly.argtypes = [ctypes.c_void_p] * 4 + [ctypes.c_int] * 2
     host.snug_watch_interrupts(_raises_interrupt)
     # A call on another thread that has seen one Ctrl-C must not keep the process from ending.
     atexit.register(host.snug_interrupt_calls)
     atexit.register(host.snug_watch_interrupts, None)
     return host
+
+
+def run_interruptibly(run_until: Any, *arguments: Any) -> int:
+    return int(library().snug_run_interruptibly(run_until, *arguments, True))
 
 
 def room() -> Room:

@@ -73,7 +73,7 @@ class Library:
         self._error.restype = ctypes.c_char_p
         # A GPU's library has no such entry, and nor has one from an earlier release.
         if run_until := self._symbol("run_until"):
-            self._run = functools.partial(_host.library().snug_run_interruptibly, run_until)
+            self._run = functools.partial(_host.run_interruptibly, run_until)
 
     def _symbol(self, suffix: str) -> Any:
         return getattr(self._library, f"{self.description['name']}_{suffix}", None)

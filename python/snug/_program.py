@@ -14,6 +14,7 @@ from jax.interpreters import mlir
 from snug._cache import Memo
 from snug._command import Options
 from snug._constants import lift_constants
+from snug._devices import host_device
 from snug._wording import Wording
 
 # What a jaxpr takes in memory, with the tracebacks of its equations.
@@ -97,7 +98,9 @@ class Program:
         avals = *map(jax.typeof, constants), *self.jaxpr.in_avals
         token = is_lowering.set(True)
         try:
-            return jitted.trace(*map(placeholder, avals)).lower(lowering_platforms=("cpu",)), constants
+            # For a GPU too: the CPU's rules give plain operations where CUDA's call JAX's own kernels.
+            with jax.default_device(host_device()):
+                return jitted.trace(*map(placeholder, avals)).lower(lowering_platforms=("cpu",)), constants
         finally:
             is_lowering.reset(token)
 

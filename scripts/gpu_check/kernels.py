@@ -175,17 +175,20 @@ def loop(elements: int) -> str:
 
 
 def counted_loop(trips: int, steps: int, elements: int = 5000) -> str:
-    """Each trip adds its index to an array and reverses it, `steps` times, in as many launches."""
+    """Each trip takes `steps` steps of x + index - min(x), each of which needs a launch."""
     array = shape("s32", elements)
     state = f"(s32[], {array})"
     unpack = f"i = s32[] get-tuple-element(p0), index=0; x0 = {array} get-tuple-element(p0), index=1"
     body = f"{unpack}; one = s32[] constant(1); next = s32[] add(i, one); spread = {array} broadcast(i), dimensions={{}}"
+    body += "; top = s32[] constant(2147483647)"
     for step in range(steps):
-        body += f"""; r{step} = {array} reverse(x{step}), dimensions={{0}}; s{step} = {array} add(r{step}, spread);
-            x{step + 1} = {array} opt-barrier(s{step})"""
+        body += f"""; m{step} = s32[] reduce(x{step}, top), dimensions={{0}}, to_apply=f;
+            b{step} = {array} broadcast(m{step}), dimensions={{}}; s{step} = {array} add(x{step}, spread);
+            x{step + 1} = {array} subtract(s{step}, b{step})"""
     return hlo(
         array,
         f"z = s32[] constant(0); s = {state} tuple(z, arg0); r = {state} while(s), condition=test, body=step",
+        combiner("minimum", "s32"),
         computation("test", [state], f"{unpack}; n = s32[] constant({trips}); r = pred[] compare(i, n), direction=LT"),
         computation("step", [state], f"{body}; r = {state} tuple(next, x{steps})"),
     )
@@ -253,5 +256,5 @@ KERNEL_CASES = {
     "loop_on_the_device": KernelCase(loop(100), "resident"),
     "loop_in_a_graph": KernelCase(loop(20000), "map"),
     "loop_unrolled_in_a_graph": KernelCase(counted_loop(20, 2), "map"),
-    "loop_counted_in_a_graph": KernelCase(counted_loop(700, 12, 1101), "map"),
+    "loop_counted_in_a_graph": KernelCase(counted_loop(700, 12, 701), "map"),
 }

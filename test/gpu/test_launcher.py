@@ -81,6 +81,9 @@ GRAPHS = ["layers", "loop_in_a_graph", "loop_unrolled_in_a_graph", "loop_counted
 @pytest.mark.parametrize("name", GRAPHS)
 def test_a_call_is_one_graph(snug, name):
     assert second_call(snug, KERNEL_CASES[name].module) == ["cuGraphLaunch"]
+    names = [name for name, _ in calls_in("trace.txt")]
+    assert ("cuGraphAddNode_v2" in names) == (name in ("loop_in_a_graph", "loop_counted_in_a_graph"))
+    assert names.count("cuGraphAddKernelNode_v2") < 100
 
 
 @pytest.mark.parametrize("name", GRAPHS)
@@ -95,7 +98,7 @@ def test_an_older_driver_runs_conditions_on_the_host(snug):
 
 
 def test_a_long_loop_of_few_launches_stays_on_the_host(snug):
-    calls = second_call(snug, counted_loop(4200, 2, 1101))
+    calls = second_call(snug, counted_loop(4200, 1, 701))
     assert calls.count("cuLaunchKernel") >= 8400 and not WAITS.intersection(calls)
 
 
@@ -128,7 +131,7 @@ class Loaded:
     def check(self, address, x):
         self.driver.call("cuCtxSynchronize")
         self.driver.download(address, result := np.empty_like(x))
-        np.testing.assert_array_equal(result, x + 2 * sum(range(20)))
+        np.testing.assert_array_equal(result, x - x.min() + 19)
 
     def close(self):
         assert ctypes.CDLL(None).dlclose(ctypes.c_void_p(self.library._handle)) == 0

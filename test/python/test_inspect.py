@@ -20,6 +20,7 @@ def test_a_report_needs_only_shapes_and_has_xlas_figure() -> None:
     x = jax.ShapeDtypeStruct((30_000, 8), jnp.float32)
     report = package.report(jax.grad(lambda x: jnp.sum(jax.nn.softmax(x @ x.T) @ x)), x, memory_limit="16MiB")
     assert report.total_bytes <= 16 << 20
+    assert "read xla_temp_bytes" in str(report) + report._repr_html_() and "xla_temp_bytes" not in vars(report)
     assert report.xla_temp_bytes > 3 << 30
     assert "GiB with XLA:CPU" in str(report)
     assert "&lt;html" in report._repr_html_()

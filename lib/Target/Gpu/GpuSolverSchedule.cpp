@@ -29,7 +29,8 @@ int64_t mostWorkElements(const LapackKernel &lapack) {
     return 96 * kK + 4 * n * n + kK * n;
   case Routine::Gesdd:
   case Routine::Gesvd:
-    return 96 * kK + 3 * n * (m == n ? n : m + n) + kK * n + 288 * m;
+    // A tall matrix is first reduced by QR.
+    return 96 * kK + 3 * n * n + kK * n + 288 * m + (m > n ? 3 * m * n + kK * (n + kK) : 0);
   }
   SNUG_UNREACHABLE("every routine has a case");
 }

@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-INDEX = "checks.json"
+INDEX, CONTENTS = "checks.json", "contents.tar.xz"
+MOST_BYTES = 64 << 20
+# Functions of through_jax.py, which packing must not import.
+JIT_CHECKS = ["readme", "tf32", "composed", "donated", "conditions", "factorizations", "free_memory"]
 # The largest error, relative to the largest expected magnitude. Other types must be exact.
 TOLERANCES = {"f16": 4e-3, "bf16": 2e-2, "f32": 1e-4, "c64": 1e-4, "f64": 1e-9, "c128": 1e-9}
 
 
 @dataclass
 class Check:
-    """One library, with the file that holds what it must compute. Paths are relative to the bundle."""
+    """One library, with the file that holds what it must compute. Paths are within the bundle's contents."""
 
     name: str
     library: str
@@ -25,6 +28,8 @@ class Check:
     recipes: list[dict[str, Any]] = field(default_factory=list)
     module: str = ""
     least_tolerance: float = 0
+    # Made with JAX: the library is called through XLA, or with no library the name is that of a check of `snug.jit`.
+    uses_jax: bool = False
 
 
 def write_index(bundle: Path, checks: list[Check]) -> None:
@@ -37,6 +42,10 @@ def read_index(bundle: Path) -> list[Check]:
 
 def is_wanted(name: str, parts: list[str]) -> bool:
     return not parts or any(part in name for part in parts)
+
+
+def numbered(arrays: dict[str, Array], prefix: str) -> list[Array]:
+    return [arrays[f"{prefix}{number}"] for number in range(sum(name.startswith(prefix) for name in arrays))]
 
 
 def as_bfloat16(values: Array) -> Array:

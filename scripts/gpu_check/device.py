@@ -2,15 +2,15 @@
 
 import ctypes
 import json
+import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .bundle import Array, Check, difference, follow_recipes
+from .bundle import Array, Check, difference, follow_recipes, numbered
 
 # Memory starts as NaNs and ends in a guard of them, so that stray reads and writes show.
 FILL = 0xFF
@@ -107,37 +107,28 @@ class Call:
         for address, array in zip(self.arguments, self.inputs, strict=True):
             device.upload(address, array)
 
-    def enqueue(self, stream: ctypes.c_void_p | None = None) -> None:
-        if status := self.function(*self.tables, ctypes.c_void_p(self.arena), stream):
-            raise DeviceError(self.explain(status).decode())
-
-    def run(self, work: Callable[[], None] | None = None) -> float:
+    def run(self) -> float:
         """Seconds, from the call until the GPU is idle."""
         for argument in self.donated.values():
             self.device.upload(self.arguments[argument], self.inputs[argument])
         self.device.call("cuCtxSynchronize")
         start = time.perf_counter()
-        (work or self.enqueue)()
+        if status := self.function(*self.tables, ctypes.c_void_p(self.arena), None):
+            raise DeviceError(self.explain(status).decode())
         self.device.call("cuCtxSynchronize")
         return time.perf_counter() - start
 
-    def run_as_graph(self) -> float | None:
-        """The best time of the call as a CUDA graph. One that waits for the GPU cannot be captured."""
-        if not hasattr(self.device.driver, "cuStreamBeginCapture_v2"):
-            return None
-        stream, graph, runnable = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
-        self.device.call("cuStreamCreate", ctypes.byref(stream), 0)
-        self.device.call("cuStreamBeginCapture_v2", stream, 0)
-        with suppress(DeviceError):
-            self.enqueue(stream)
-        seconds = None
-        if self.device.driver.cuStreamEndCapture(stream, ctypes.byref(graph)) == 0:
-            self.device.call("cuGraphInstantiateWithFlags", ctypes.byref(runnable), graph, ctypes.c_uint64(0))
-            seconds = best_of(lambda: self.run(lambda: self.device.call("cuGraphLaunch", runnable, stream)))
-            self.device.call("cuGraphExecDestroy", runnable)
-            self.device.call("cuGraphDestroy", graph)
-        self.device.call("cuStreamDestroy_v2", stream)
-        return seconds
+    def run_without_graphs(self) -> float:
+        """The best time as plain launches. The launcher reads the setting when it loads."""
+        self.release()
+        os.environ["SNUG_CUDA_GRAPHS"] = "0"
+        try:
+            return best_of(self.run)
+        finally:
+            del os.environ["SNUG_CUDA_GRAPHS"]
+
+    def release(self) -> None:
+        getattr(self.library, f"{self.description['name']}_release")()
 
     def output(self, number: int) -> Array:
         order = major_to_minor(self.description["outputs"][number])
@@ -146,12 +137,8 @@ class Call:
 
 def perform(device: Device, bundle: Path, check: Check, timed: bool) -> dict[str, Any]:
     arrays = dict(np.load(bundle / check.arrays))
-
-    def numbered(prefix: str) -> list[Array]:
-        return [arrays[f"{prefix}{number}"] for number in range(sum(name.startswith(prefix) for name in arrays))]
-
-    expected = numbered("out")
-    inputs = follow_recipes(check.recipes) or numbered("arg")
+    expected = numbered(arrays, "out")
+    inputs = follow_recipes(check.recipes) or numbered(arrays, "arg")
     call = Call(device, bundle / check.library, inputs, [array.dtype for array in expected])
     seconds = best_of(call.run) if timed else call.run()
     problems = []
@@ -159,8 +146,9 @@ def perform(device: Device, bundle: Path, check: Check, timed: bool) -> dict[str
         actual = call.output(number).ravel()[arrays.get(f"index{number}", slice(None))]
         if problem := difference(actual, expected[number], port["type"], check.least_tolerance):
             problems.append(f"out{number}: {problem}")
-    graph_seconds = call.run_as_graph() if timed else None
+    launches_seconds = call.run_without_graphs() if timed else None
+    call.release()
     if not device.release_all():
         problems.append("wrote past the end of an array or the arena")
-    figures = {"seconds": seconds, "graph_seconds": graph_seconds, "temp_bytes": call.description["temp_bytes"]}
+    figures = {"seconds": seconds, "launches_seconds": launches_seconds, "temp_bytes": call.description["temp_bytes"]}
     return {"problem": "; ".join(problems), **figures}

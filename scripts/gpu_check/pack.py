@@ -2,9 +2,11 @@
 
 import argparse
 import json
+import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .bundle import Check, follow_recipes, is_wanted, write_index
+from .bundle import CONTENTS, JIT_CHECKS, MOST_BYTES, Check, follow_recipes, is_wanted, write_index
 from .kernels import KERNEL_CASES, KernelCase
 from .large import LARGE_CASES, recipes_for
 
@@ -22,19 +24,18 @@ SAMPLES = 4096
 
 
 class Packer:
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.options = options
-        self.bundle: Path = options.bundle
+    def __init__(self, options: argparse.Namespace, contents: Path) -> None:
+        self.options, self.contents = options, contents
 
     def snug(self, *words: object) -> None:
         subprocess.run([self.options.snug, *map(str, words)], check=True, capture_output=True, text=True)
 
     def case(self, name: str, module: Path, arrays: Path, *flags: object) -> Check:
         check = Check(name, f"data/{name}.so", f"data/{name}.npz")
-        library = self.bundle / check.library
+        library = self.contents / check.library
         self.snug("compile", module, "--target", self.options.target, "--no-cache", "-o", library, *flags)
         library.with_suffix(".h").unlink(missing_ok=True)
-        shutil.copyfile(arrays, self.bundle / check.arrays)
+        shutil.copyfile(arrays, self.contents / check.arrays)
         return check
 
     def kernel(self, name: str, case: KernelCase) -> Check:
@@ -49,7 +50,7 @@ class Packer:
         return check
 
     def large(self, name: str, text: str) -> Check:
-        module, recipes = self.bundle / f"data/{name}.mlir", recipes_for(text)
+        module, recipes = self.contents / f"data/{name}.mlir", recipes_for(text)
         module.write_text(text)
         with tempfile.TemporaryDirectory() as scratch:
             arrays, outputs = Path(scratch, "in.npz"), Path(scratch, "out.npz")
@@ -67,10 +68,27 @@ class Packer:
         flags = ["--temp-limit", facts["temp_goal_bytes"]] if at_goal else []
         check = self.case(name, folder / "full.mlir", folder / "full-samples.npz", *flags)
         check.recipes, check.module = facts["full_inputs"], f"data/{name}.mlir"
-        shutil.copyfile(folder / "full.mlir", self.bundle / check.module)
+        shutil.copyfile(folder / "full.mlir", self.contents / check.module)
         return check
 
+    def through_xla(self, name: str, folder: Path) -> Check:
+        check = self.case(name, folder / "small.mlir", folder / "small.npz")
+        check.uses_jax = True
+        return check
+
+    def compiler(self) -> None:
+        """With libfmt, the one library of its own that another Linux system may lack."""
+        command, packed = Path(shutil.which(self.options.snug) or "").resolve(), self.contents / "compiler"
+        shutil.copytree(command.parent.parent / "lib/snug", packed / "lib/snug")
+        shutil.copytree(PACKAGE.parents[1] / "python", packed / "python", ignore=shutil.ignore_patterns("__pycache__"))
+        (packed / "bin").mkdir()
+        subprocess.run(["strip", command, "-o", packed / "bin/snug"], check=True)
+        for library in re.findall(r"=> (\S*libfmt\S+)", subprocess.check_output(["ldd", command], text=True)):
+            shutil.copy(library, packed / "lib/snug")
+
     def jobs(self) -> Iterator[tuple[str, Callable[[str], Check]]]:
+        for name in JIT_CHECKS:
+            yield f"jit.{name}", lambda name: Check(name, "", "", uses_jax=True)
         for name, case in KERNEL_CASES.items():
             yield f"kernel.{name}", partial(self.kernel, case=case)
         for name, text in LARGE_CASES.items():
@@ -81,6 +99,7 @@ class Packer:
         for facts in sorted(self.options.workloads.glob("*/case.json")) if self.options.workloads else []:
             folder = facts.parent
             yield f"{folder.name}@small", partial(self.case, module=folder / "small.mlir", arrays=folder / "small.npz")
+            yield f"{folder.name}@xla", partial(self.through_xla, folder=folder)
             yield folder.name, partial(self.workload, folder=folder, at_goal=False)
             yield f"{folder.name}@goal", partial(self.workload, folder=folder, at_goal=True)
 
@@ -100,13 +119,21 @@ def main(options: argparse.Namespace) -> int:
         sys.exit(f"{bundle} exists: remove it, or name another folder")
     if not shutil.which(options.snug):
         sys.exit(f"cannot run {options.snug}: build snug, or name it with --snug")
-    (bundle / "data").mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        packer = Packer(options, Path(scratch))
+        (packer.contents / "data").mkdir()
+        jobs = [job for job in packer.jobs() if is_wanted(job[0], options.only)]
+        with ThreadPoolExecutor(options.jobs) as pool:
+            checks = [check for check in pool.map(attempt, jobs) if check]
+        if any(check.uses_jax for check in checks):
+            packer.compiler()
+        shutil.copytree(PACKAGE, bundle / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+        with tarfile.open(bundle / CONTENTS, "w:xz", preset=1) as archive:
+            archive.add(scratch, ".")
     shutil.copy(PACKAGE.parent / "gpu-check", bundle)
-    shutil.copytree(PACKAGE, bundle / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
-    jobs = [job for job in Packer(options).jobs() if is_wanted(job[0], options.only)]
-    with ThreadPoolExecutor(options.jobs) as pool:
-        checks = [check for check in pool.map(attempt, jobs) if check]
     write_index(bundle, checks)
     size = sum(path.stat().st_size for path in bundle.rglob("*"))
     print(f"{len(checks)} of {len(jobs)} packed, {size / (1 << 20):.1f} MiB; on the GPU, run {bundle}/gpu-check run")
+    if size > MOST_BYTES:
+        sys.exit(f"that is over {MOST_BYTES >> 20} MiB: leave cases out with --only")
     return 0 if len(checks) == len(jobs) else 1

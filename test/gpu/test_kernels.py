@@ -11,7 +11,7 @@ import pytest
 from conftest import ROOT, Snug
 from emulation import EMULATOR, compile_c, emulated  # noqa: F401
 from gpu_check.bundle import difference, follow_recipes
-from gpu_check.kernels import KERNEL_CASES, NUMPY_TYPES, KernelCase, hlo
+from gpu_check.kernels import KERNEL_CASES, NUMPY_TYPES, KernelCase, counted_loop, hlo
 from gpu_check.large import recipes_for, total
 
 TYPE_NAMES = {np.dtype(code): name for name, code in NUMPY_TYPES.items()}
@@ -136,15 +136,36 @@ def test_objects_link_into_a_c_program(snug: Snug) -> None:
     assert lines == ["success", "success", "9.488", "the arena must be aligned to 64 bytes, and arrays on a GPU to 16"]
 
 
+def pack(snug: Snug, *flags: str) -> None:
+    command = [sys.executable, ROOT / "scripts/gpu-check", "pack", "bundle", "--snug", snug.path, "--target", "sm_89"]
+    subprocess.run([*map(str, command), *flags], check=True)
+
+
+def run_bundle(*flags: str) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "bundle/gpu-check", "run", "--jobs", "1", "--json", "results.json", *flags]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def add_case(name: str, module: str, **arrays: object) -> None:
+    Path("cases").mkdir(exist_ok=True)
+    Path(f"cases/{name}.hlo").write_text(module)
+    np.savez(f"cases/{name}.npz", **arrays)
+
+
 def test_gpu_check_runs_a_bundle_and_notices_a_wrong_result(snug: Snug) -> None:
-    pack = [sys.executable, ROOT / "scripts/gpu-check", "pack", "bundle", "--snug", snug.path, "--target", "sm_89"]
-    subprocess.run([*map(str, pack), "--only", "map_vectors", "kernel.transpose"], check=True)
-    arrays = dict(np.load("bundle/data/kernel.transpose.npz"))
-    arrays["out0"][0, 0, 0] += 1
-    np.savez("bundle/data/kernel.transpose.npz", **arrays)
-    done = subprocess.run([sys.executable, "bundle/gpu-check", "run", "--jobs", "1"], capture_output=True, text=True)
+    add_case("square", SQUARE, arg0=np.full(64, 2, "f4"), out0=np.full(64, 5, "f4"))
+    pack(snug, "--cases", "cases", "--only", "map_vectors", "case.square")
+    done = run_bundle()
     assert done.returncode == 1
-    assert "FAIL  kernel.transpose: out0: off by 1" in done.stdout and "1 passed, 1 failed" in done.stdout
+    assert "FAIL  case.square: out0: off by 1" in done.stdout and "1 passed, 1 failed" in done.stdout
+
+
+def test_gpu_check_keeps_what_it_has_when_time_runs_out(snug: Snug) -> None:
+    add_case("endless", counted_loop(1 << 30, 1), arg0=np.ones(5000, "i4"), out0=np.int32(0), out1=np.ones(5000, "i4"))
+    pack(snug, "--cases", "cases", "--only", "map_vectors", "case.endless")
+    done = run_bundle("--seconds", "6")
+    assert done.returncode == 1 and "1 passed, 0 failed, 1 not run in time" in done.stdout
+    assert list(json.loads(Path("results.json").read_text())["snug"]) == ["kernel.map_vectors"]
 
 
 def test_gpu_check_times_a_workload(snug: Snug) -> None:
@@ -157,10 +178,8 @@ def test_gpu_check_times_a_workload(snug: Snug) -> None:
     np.savez(folder / "small.npz", arg0=values, out0=values.sum(1))
     np.savez(folder / "full-samples.npz", index0=[3, 39], out0=values.sum(1)[[3, 39]])
     (folder / "case.json").write_text(json.dumps({"temp_goal_bytes": 4096, "full_inputs": recipes_for(module)}))
-    pack = [sys.executable, ROOT / "scripts/gpu-check", "pack", "bundle", "--snug", snug.path, "--target", "sm_89"]
-    subprocess.run([*map(str, pack), "--workloads", "workloads", "--only", "total"], check=True)
-    run = [sys.executable, "bundle/gpu-check", "run", "--jobs", "1", "--no-jax", "--json", "results.json"]
-    subprocess.run(run, check=True)
+    pack(snug, "--workloads", "workloads", "--only", "total@small", "total@goal")
+    assert run_bundle("--no-jax").returncode == 0
     results = json.loads(Path("results.json").read_text())["snug"]
-    assert sorted(results) == ["total", "total@goal", "total@small"]
+    assert sorted(results) == ["total@goal", "total@small"]
     assert all(result["seconds"] > 0 and not result["problem"] for result in results.values())

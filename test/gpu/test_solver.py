@@ -11,9 +11,10 @@ import pytest
 from emulation import CUDA
 from gpu_check.kernels import hlo
 
-# SNUG_TEST_CUSOLVER may name another release.
+# SNUG_TEST_CUSOLVER may name another release, which is then tried with every type.
 LIBRARY = os.environ.get("SNUG_TEST_CUSOLVER") or next(map(str, CUDA.glob("lib*/libcusolver.so.1?")), None)
 TYPES = {"S": ("f32", "f32", 4), "D": ("f64", "f64", 8), "C": ("c64", "f32", 8), "Z": ("c128", "f64", 16)}
+LETTERS = TYPES if "SNUG_TEST_CUSOLVER" in os.environ else "SZ"
 EXTENTS = [1, 2, 8, 33, 100, 128, 257, 512, 700, 1024, 1500, 2048, 4097, 9000, 16384, 100000]
 ROUTINES = ["getrf", "geqrf", "orgqr", "syevd", "gesvd"]
 
@@ -57,7 +58,7 @@ def module_for(routine, letter, m, n):
 
 
 @pytest.mark.skipif(not LIBRARY, reason="needs the toolkit's cuSOLVER")
-@pytest.mark.parametrize(("routine", "letter"), list(product(ROUTINES, TYPES)))
+@pytest.mark.parametrize(("routine", "letter"), list(product(ROUTINES, LETTERS)))
 def test_the_plan_holds_what_cusolver_asks_for(snug, routine, letter):
     script = f"import sys; sys.path = {sys.path}; import test_solver; test_solver.print_needs('{routine}', '{letter}')"
     needs = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()

@@ -26,14 +26,14 @@ std::string listNames(const std::set<std::string> &names) {
 } // namespace snug::import
 
 std::string snug::printOperationTable() {
-  std::string table = "| Family | Names | Runs on |\n|---|---|---|\n";
+  std::string table = "| Family | Names |\n|---|---|\n";
   for (const import::Family &family : import::families()) {
     import::Rules rules;
     family.add(rules);
     auto names = llvm::make_first_range(rules);
-    table += fmt::format("| {}{} | {} | {} |\n", family.isCustomCall ? "Custom calls: " : "", family.title,
-                         import::listNames({names.begin(), names.end()}), family.needsLapack ? "CPU" : "CPU, GPU");
+    table += fmt::format("| {}{} | {} |\n", family.isCustomCall ? "Custom calls: " : "", family.title,
+                         import::listNames({names.begin(), names.end()}));
   }
   auto opaque = llvm::make_first_range(import::opaqueOperations());
-  return table + fmt::format("| Planned only | {} | Nothing |\n", import::listNames({opaque.begin(), opaque.end()}));
+  return table + fmt::format("| Planned only | {} |\n", import::listNames({opaque.begin(), opaque.end()}));
 }

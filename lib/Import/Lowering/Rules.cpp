@@ -34,7 +34,7 @@ ArrayRef<Family> families() {
       {.title = "XLA's libraries", .add = addLibraryCalls, .isCustomCall = true},
       {.title = "triangular", .add = addTriangularCalls, .isCustomCall = true},
       {.title = "tridiagonal", .add = addTridiagonalCalls, .isCustomCall = true},
-      {.title = "run by LAPACK", .add = addFactorizationCalls, .isCustomCall = true, .needsLapack = true}};
+      {.title = "run by LAPACK or cuSOLVER", .add = addFactorizationCalls, .isCustomCall = true}};
   return kFamilies;
 }
 

@@ -22,7 +22,7 @@ using Rules = std::map<std::string, Rule, std::less<>>;
 struct Family {
   const char *title;
   void (*add)(Rules &);
-  bool isCustomCall = false, needsLapack = false;
+  bool isCustomCall = false;
 };
 ArrayRef<Family> families();
 

@@ -99,7 +99,7 @@ public:
   Region &regionAt(uint64_t address);
   static uint64_t offsetOf(uint64_t address) { return address & (kWindowBase - 1); }
 
-  uint64_t usedBytes(int device) { return used[device]; }
+  uint64_t &usedBytes(int device) { return used[device]; }
   uint64_t allocationCount() const;
   Time tick() { return ++clock; }
 

@@ -281,6 +281,8 @@ Action decodeAsyncCopy(Decoder &decoder) {
 Space takeSpace(Decoder &decoder) {
   constexpr Space kSpaces[] = {Space::Generic, Space::Global, Space::Const, Space::Shared,
                                Space::Shared,  Space::Local,  Space::Param};
+  if (decoder.take("param::entry") || decoder.take("param::func"))
+    return Space::Param;
   return kSpaces[decoder.takeOneOf({"global", "const", "shared", "shared::cta", "local", "param"}) + 1];
 }
 

@@ -83,6 +83,8 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
       *static_cast<unsigned long long *>(value) = address >> kGlobalOffsetBits;
     else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
       *static_cast<int *>(value) = memory().ownerOf(address).device;
+    else if (attribute == CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES)
+      *static_cast<int *>(value) = CU_MEM_HANDLE_TYPE_NONE;
     else
       throw Refusal(CUDA_ERROR_NOT_SUPPORTED, "unknown pointer attribute " + std::to_string(attribute));
   });

@@ -32,7 +32,7 @@ CUresult cuStreamQuery(CUstream stream) { return cuStreamSynchronize(stream); }
 CUresult cuEventQuery(CUevent event) { return cuEventSynchronize(event); }
 /// Nothing else would ever make the stream reach it.
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
-  CUresult status = onStream(stream, [](Stream &queue) { queue.finish(); });
+  CUresult status = call([&](Driver &driver) { driver.streams.at(stream)->finish(); });
   function(data);
   return status;
 }
@@ -49,24 +49,37 @@ CUresult cuMemFreeHost(void *address) {
   return CUDA_SUCCESS;
 }
 
-// XLA maps one allocation to each range that it reserves, so here the range is the allocation.
+// Here a reserved range holds the bytes, and what is mapped to it only counts as used.
 
 CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *, CUmemAllocationGranularity_flags) {
   *bytes = 1;
   return CUDA_SUCCESS;
 }
 CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t, CUdeviceptr, unsigned long long) {
-  return cuMemAlloc(address, bytes);
+  return inContext([&](Driver &driver) {
+    *address = driver.memory.allocate("XLA's memory", bytes, {driver.context()->device, driver.context()->id});
+    driver.memory.usedBytes(driver.context()->device) -= bytes;
+  });
 }
-CUresult cuMemAddressFree(CUdeviceptr address, size_t) {
-  cuCtxSynchronize();
-  return cuMemFree(address);
+CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
+  return inContext([&](Driver &driver) {
+    driver.finish(*driver.context());
+    driver.memory.usedBytes(driver.context()->device) += bytes;
+    driver.memory.release(address);
+  });
 }
-CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t, const CUmemAllocationProp *, unsigned long long) {
-  *handle = 1;
-  return CUDA_SUCCESS;
+/// The handle is the size.
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const CUmemAllocationProp *,
+                     unsigned long long) {
+  return inContext([&](Driver &driver) {
+    uint64_t &used = driver.memory.usedBytes(driver.context()->device);
+    require(used + bytes <= driver.bytesPerDevice, CUDA_ERROR_OUT_OF_MEMORY, "");
+    used += *handle = bytes;
+  });
 }
-CUresult cuMemRelease(CUmemGenericAllocationHandle) { return CUDA_SUCCESS; }
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  return inContext([&](Driver &driver) { driver.memory.usedBytes(driver.context()->device) -= handle; });
+}
 CUresult cuMemMap(CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long) {
   return CUDA_SUCCESS;
 }

@@ -68,7 +68,9 @@ class Borrowed:
     def has_layout_of(self, port: Port) -> bool:
         row_major = Port(port.name, port.dtype, port.shape, port.nbytes, tuple(range(len(port.shape))))
         strides = self._tensor.strides or row_major.strides
-        return not port.nbytes or all(strides[d] == port.strides[d] for d, extent in enumerate(port.shape) if extent > 1)
+        return not port.nbytes or all(
+            strides[d] == port.strides[d] for d, extent in enumerate(port.shape) if extent > 1
+        )
 
 
 class GpuArray:

@@ -54,10 +54,14 @@ class Executable:
         room = None if program.options.is_bounded else site.room(self._resident_bytes(arguments))
         if room:
             flags += "--free-memory", f"{room.free},{room.most}"
-        self.code = _command.run("compile", lowered.as_text(debug_info=True), *flags, wording=program.wording(constants))
+        self.code = _command.run(
+            "compile", lowered.as_text(debug_info=True), *flags, wording=program.wording(constants)
+        )
         self.library = Library(self.code, program.name)
         # A plan that did not fit what was free is the smallest there is.
-        self._can_shrink = room and self.library.total_bytes <= room.free and self.library.temp_bytes >= _LARGE_ARENA_BYTES
+        self._can_shrink = (
+            room and self.library.total_bytes <= room.free and self.library.temp_bytes >= _LARGE_ARENA_BYTES
+        )
         self.aliases = {alias["argument"]: alias["output"] for alias in self.library.description["aliases"]}
         self.in_avals = [*map(jax.typeof, self.constants), *program.jaxpr.in_avals]
         self.out_avals = program.jaxpr.out_avals
@@ -70,7 +74,9 @@ class Executable:
         )
         # JAX's caches hold on to this function and its parameters, so neither may keep the executable alive.
         reference = weakref.ref(self)
-        self._jitted = jax.jit(lambda *args: _stage(reference, args, runs_alone=True), donate_argnums=tuple(self.aliases))
+        self._jitted = jax.jit(
+            lambda *args: _stage(reference, args, runs_alone=True), donate_argnums=tuple(self.aliases)
+        )
 
     @staticmethod
     def of(program: Program, site: Site, arguments: Sequence[Any]) -> "Executable":
@@ -93,7 +99,11 @@ class Executable:
                 return True
             return isinstance(value, jax.Array) and self.site.device in value.devices()
 
-        resident = [a if isinstance(a, jax.core.ShapedArray) else jax.typeof(a) for a in [*self.constants, *arguments] if is_resident(a)]
+        resident = [
+            a if isinstance(a, jax.core.ShapedArray) else jax.typeof(a)
+            for a in [*self.constants, *arguments]
+            if is_resident(a)
+        ]
         return sum(aval.size * aval.dtype.itemsize for aval in resident)
 
     def _has_outgrown_its_room(self, arguments: Sequence[Any]) -> bool:

@@ -35,7 +35,10 @@ class Report:
 
     def __init__(self, program: Program, target: str = "cpu") -> None:
         self._lowered, constants = program.lower()
-        flags, wording = ("--json", *_command.target_flags(target), *program.options.flags()), program.wording(constants)
+        flags, wording = (
+            ("--json", *_command.target_flags(target), *program.options.flags()),
+            program.wording(constants),
+        )
         text = self._lowered.as_text(debug_info=True)
         self.data: dict[str, Any] = json.loads(_command.run("report", text, *flags, wording=wording))
         self.data["advice"] = list(map(wording.advice, self.data["advice"]))

@@ -179,7 +179,9 @@ def counted_loop(trips: int, steps: int, elements: int = 5000) -> str:
     array = shape("s32", elements)
     state = f"(s32[], {array})"
     unpack = f"i = s32[] get-tuple-element(p0), index=0; x0 = {array} get-tuple-element(p0), index=1"
-    body = f"{unpack}; one = s32[] constant(1); next = s32[] add(i, one); spread = {array} broadcast(i), dimensions={{}}"
+    body = (
+        f"{unpack}; one = s32[] constant(1); next = s32[] add(i, one); spread = {array} broadcast(i), dimensions={{}}"
+    )
     body += "; top = s32[] constant(2147483647)"
     for step in range(steps):
         body += f"""; m{step} = s32[] reduce(x{step}, top), dimensions={{0}}, to_apply=f;

@@ -120,7 +120,9 @@ def run_all(contents: Path, checks: list[Check], options: argparse.Namespace, re
     with ThreadPoolExecutor(options.jobs) as pool:
         shares = [plain[job :: options.jobs] for job in range(options.jobs)]
         list(pool.map(lambda share: run_isolated(contents, share, False, record), shares))
-    run_isolated(contents, [check for check in timed if record.ours.get(check.name, {}).get("problem") == ""], True, record)
+    run_isolated(
+        contents, [check for check in timed if record.ours.get(check.name, {}).get("problem") == ""], True, record
+    )
 
     print(f"snug has run {len(record.ours)} checks", flush=True)
     workloads = [check for check in timed if "@" not in check.name]

@@ -80,14 +80,14 @@ def conditions(snug: Any) -> None:
 
 def factorizations(snug: Any) -> None:
     def f(a: Any) -> Any:
-        square = a @ a.conj().mT + 40 * jnp.eye(20)
+        square = a @ a.conj().mT + 40 * jnp.eye(a.shape[-2])
         results = [jnp.linalg.solve(square, a), jnp.linalg.eigh(square)[0], jnp.abs(jnp.linalg.qr(a.mT)[0])]
         for x in a, a.mT:
             u, s, vt = jnp.linalg.svd(x, full_matrices=False)
             results += [s, u @ vt]
         return results
 
-    for a in normal(3, 20, 50), normal(20, 50) + 1j * normal(50, 20).T:
+    for a in normal(3, 20, 50), normal(20, 50) + 1j * normal(50, 20).T, normal(1100, 2, 5):
         agree(snug.jit(f), f, a)
 
 
@@ -129,7 +129,9 @@ def perform(contents: Path, check: Check) -> dict[str, Any]:
     is_exact = check.name not in ("jit.readme", "jit.tf32")
     try:
         with jax.enable_x64(bool(check.library)), jax.default_matmul_precision("highest" if is_exact else None):
-            compare_library(snug, contents, check) if check.library else globals()[check.name.removeprefix("jit.")](snug)
+            compare_library(snug, contents, check) if check.library else globals()[check.name.removeprefix("jit.")](
+                snug
+            )
     except Exception as error:
         problem = f"{type(error).__name__}: {error}"[:500]
     return {"problem": problem, "wall_seconds": time.perf_counter() - start}

@@ -47,7 +47,9 @@ def test_a_little_more_or_less_memory_finds_the_same_code(snug, tmp_path):
 def test_the_smallest_plan_may_use_what_is_not_free(snug):
     smallest = snug.json("report", "-", *GPU, "--sweep", input=MODULE)["sweep"][-1]["temp_bytes"]
     assert temp_bytes(snug, "--free-memory", "1KiB,1GiB") == smallest
-    assert "only 2 KiB can be had here" in snug("report", "-", "--free-memory", "1KiB,2KiB", input=MODULE, expect=3).stderr
+    assert (
+        "only 2 KiB can be had here" in snug("report", "-", "--free-memory", "1KiB,2KiB", input=MODULE, expect=3).stderr
+    )
 
 
 @pytest.mark.parametrize("value", ["lots", "2GiB,1GiB", ","])

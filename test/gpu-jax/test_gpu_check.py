@@ -14,5 +14,7 @@ def test_the_bundle_checks_snug_jit(snug, tmp_path):
     subprocess.run([sys.executable, *pack, "--only", *names], check=True)
     search_path = [folder for folder in os.environ["PYTHONPATH"].split(":") if not folder.endswith("/python")]
     environment = os.environ | {"SNUG": "/nowhere", "PYTHONPATH": ":".join(search_path)}
-    printed = subprocess.check_output([sys.executable, tmp_path / "bundle/gpu-check", "run"], env=environment, text=True)
+    printed = subprocess.check_output(
+        [sys.executable, tmp_path / "bundle/gpu-check", "run"], env=environment, text=True
+    )
     assert "5 passed, 0 failed" in printed

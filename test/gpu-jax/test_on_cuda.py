@@ -119,7 +119,13 @@ def factorize(a):
     results = [jnp.linalg.solve(square, a), values, vectors * values[..., None, :] @ vectors.conj().mT]
     for x in a, a.mT:
         u, s, vt = jnp.linalg.svd(x, full_matrices=False)
-        results += [lax.linalg.lu(x), jnp.linalg.qr(x), s, u * s[..., None, :] @ vt, jnp.linalg.svd(x, compute_uv=False)]
+        results += [
+            lax.linalg.lu(x),
+            jnp.linalg.qr(x),
+            s,
+            u * s[..., None, :] @ vt,
+            jnp.linalg.svd(x, compute_uv=False),
+        ]
         u, s, vt = jnp.linalg.svd(x)
         results += [u[..., : s.shape[-1]] @ vt[..., : s.shape[-1], :], u @ u.conj().mT, vt @ vt.conj().mT]
     return results
@@ -127,12 +133,37 @@ def factorize(a):
 
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    [((2, 3, 5), "f4"), ((20, 33), "f8"), ((1, 2), "c8"), ((2, 3, 5), "c16"), ((0, 2, 3), "f4"), ((0, 3), "f4")],
+    [((2, 3, 5), "f4"), ((20, 33), "f8"), ((1, 2), "c8"), ((2, 3, 5), "c16"), ((2, 9, 33), "c8"), ((2, 1, 1), "c8")]
+    + [((1030, 2, 3), "f8"), ((2, 3, 4, 4), "f8"), ((0, 2, 3), "f4"), ((0, 3), "f4")],
 )
-def test_factorizations_go_through_cusolver(shape, dtype):
+def test_factorizations(shape, dtype):
     with jax.enable_x64(), jax.default_matmul_precision("highest"):
         a = normal(*shape, dtype=dtype)
         assert_as_on_the_cpu(snug.jit(factorize)(a), factorize, a)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+@pytest.mark.parametrize("shape", [(7, 4), (4, 7), (30, 30)])
+def test_small_lu_and_qr_agree_with_lapack_at_any_scale(shape, dtype):
+    a = normal(8, *shape, dtype=dtype)
+    a[1] *= 1e30
+    a[2] *= 1e-30
+    a[3] *= np.logspace(-12, 12, shape[1], dtype="f4")
+    a[4, :, 1] = a[5] = 0
+    a[6] = np.triu(a[6])
+    a[7, 2, 2] = np.nan
+    function = lambda a: (*lax.linalg.lu(a), *lax.linalg.qr(a))  # noqa: E731
+    assert not any(b["origin"] == "workspace" for b in snug.report(function, a, target="sm_89").buffers)
+    ours = [np.asarray(x) for x in snug.jit(function)(a)]
+    with jax.default_device("cpu"), jax.enable_x64():
+        exact = [np.asarray(x) for x in function(a.astype(np.result_type(a, np.float64)))]
+    assert np.isnan(ours[0][7]).any() and np.isnan(ours[4][7]).any()
+    factors, _, order, q, r = (x[:7] for x in ours)
+    least, by_column = min(shape), np.abs(a[:7]).max(axis=1, keepdims=True)
+    lower, upper = np.tril(factors, -1)[..., :least] + np.eye(shape[0], least), np.triu(factors)[:, :least]
+    assert np.all(np.abs(lower @ upper - np.take_along_axis(a[:7], order[..., None], 1)) <= 1e-5 * by_column)
+    assert np.array_equal(ours[1][:7], exact[1][:7])
+    assert np.all(np.abs(q - exact[3][:7]) <= 1e-4) and np.all(np.abs(r - exact[4][:7]) <= 1e-4 * by_column)
 
 
 def test_a_factorization_in_a_loop():

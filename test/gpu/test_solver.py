@@ -66,7 +66,33 @@ def test_the_plan_holds_what_cusolver_asks_for(snug, routine, letter):
     short = []
     for m, n, elements in map(json.loads, needs):
         buffers = snug.json("report", "-", "--target", "sm_90", input=module_for(routine, letter, m, n))["buffers"]
-        held = max(b["bytes"] for b in buffers if b["origin"] == "workspace") // TYPES[letter][2]
-        if elements > held - (m * n if routine == "gesvd" else 0):
+        held = max([b["bytes"] for b in buffers if b["origin"] == "workspace"], default=0) // TYPES[letter][2]
+        is_expanded = routine in ROUTINES[:3] and min(m, n) <= 4 and max(m, n) <= 128
+        if not is_expanded and elements > held - (m * n if routine == "gesvd" else 0):
             short.append((m, n, elements, held))
     assert not short
+
+
+@pytest.mark.skipif(not LIBRARY, reason="needs the toolkit's cuSOLVER")
+@pytest.mark.parametrize(("n", "batch"), list(product([1, 7, 32], [2, 1024])))
+def test_the_plan_holds_what_the_batched_methods_ask_for(snug, n, batch):
+    script = f"""import ctypes as c
+library, handle, elements, settings = c.CDLL({LIBRARY!r}), (c.c_int * 4096)(1, *[148] * 4095), c.c_int(), c.c_void_p()
+for kind, name, arguments in [
+    ("Syevj", "heevj", (1, 0, {n}, None, {n}, None)), ("Gesvdj", "gesvdj", (1, {n}, {n}, None, {n}, None, *[None, {n}] * 2))
+]:
+    library[f"cusolverDnCreate{{kind}}Info"](c.byref(settings))
+    assert not library[f"cusolverDnZ{{name}}Batched_bufferSize"](handle, *arguments, c.byref(elements), settings, {batch})
+    print(elements.value)"""
+    for_eigh, for_svd = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    a, values, info = f"c128[{batch},{n},{n}]", f"f64[{batch},{n}]", f"s32[{batch}]"
+    calls = [
+        (f"({a}, {values}, {info})", "syevd", "lower = true", for_eigh),
+        (f"({a}, {values}, {a}, {a}, {info})", "gesdd", "compute_uv = true", for_svd + 3 * batch * n * n),
+    ]
+    for results, routine, options, elements in calls:
+        target = f'custom_call_target="cusolver_{routine}_ffi", backend_config={{{options}}}'
+        report = snug.json(
+            "report", "-", "--target", "sm_90", input=hlo(a, f"r = {results} custom-call(arg0), {target}")
+        )
+        assert max(b["bytes"] for b in report["buffers"] if b["origin"] == "workspace") >= 16 * elements

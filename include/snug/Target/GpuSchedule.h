@@ -200,6 +200,8 @@ struct SolverCall {
   LapackKernel kernel;
   Strided source, matrix, line, left, right, info, work;
   int64_t workElements = 0;
+  /// Above 1 it is a batched Jacobi method, whose SVD gives all of U, and V itself.
+  int64_t membersPerCall = 1;
   /// For arrays that are too small to be sure of a complex number's alignment, and so pass through the workspace.
   std::vector<Copy> before, after;
 };
@@ -207,9 +209,9 @@ struct SolverCall {
 constexpr int64_t kSolverWorkAlignment = 256;
 
 struct GpuSchedule {
-  /// None for a call to cuSOLVER, or a kernel that cannot run on a GPU.
-  std::vector<GpuPass> passes;
+  /// It comes before the passes.
   std::optional<SolverCall> solver;
+  std::vector<GpuPass> passes;
   /// The passes run this many times over, and are told which round it is.
   int64_t rounds = 1;
   int64_t workspaceBytes = 0;

@@ -17,7 +17,7 @@ Graph rollScanTrees(Graph graph, const TransformOptions &options);
 /// Turns each window that reaches back to the start into a Scan, where that is proved right, or else into a loop.
 Graph formScans(Graph graph);
 
-/// Applies `needsTallSvd` and `tf32`. Takes a graph as imported.
+/// Applies `usesCusolver` and `tf32`. Takes a graph as imported.
 Graph adaptToDevice(Graph graph, const TransformOptions &options);
 
 /// Splits each complex array into two real ones, and each Fft into a PlanarFft for each dimension.

@@ -13,8 +13,8 @@ struct TransformOptions {
   bool avoidsLoops = false;
   /// What F64 work costs beside F32's.
   double wideCost = 2;
-  /// The target's SVD takes no matrix that is wider than tall.
-  bool needsTallSvd = false;
+  /// In place of LAPACK. It has no batched LU or QR, and no SVD of a matrix that is wider than tall.
+  bool usesCusolver = false;
   /// Lets the products that the module does not mark as `Highest` use tf32.
   bool tf32 = false;
 };

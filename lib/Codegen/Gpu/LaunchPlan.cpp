@@ -216,7 +216,7 @@ private:
   void addPasses(const Step &step, Commands &commands) {
     const GpuSchedule &schedule = plan.schedules[step.kernel];
     if (schedule.solver)
-      return addSolverCommands(*schedule.solver, [&](GpuBinding binding) { return placeOf(step, binding); }, commands);
+      addSolverCommands(*schedule.solver, [&](GpuBinding binding) { return placeOf(step, binding); }, commands);
     Commands round;
     Place counter{SNUG_GPU_COUNTER, schedule.rounds > 1 ? plan.counterCount++ : 0};
     for (auto [number, pass] : llvm::enumerate(schedule.passes)) {

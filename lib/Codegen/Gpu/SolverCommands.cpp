@@ -15,14 +15,15 @@ void addSolverCommands(const SolverCall &call, llvm::function_ref<Place(GpuBindi
   constexpr SnugGpuRoutine kRoutines[] = {SNUG_GPU_GETRF, SNUG_GPU_GEQRF, SNUG_GPU_ORGQR,
                                           SNUG_GPU_SYEVD, SNUG_GPU_GESVD, SNUG_GPU_GESVD};
   const auto &[attrs, batch, rows, columns] = call.kernel;
-  SnugGpuSolve solve{.routine = kRoutines[int(attrs.routine)],
+  SnugGpuRoutine jacobi = attrs.findsSingularValues() ? SNUG_GPU_GESVDJ : SNUG_GPU_SYEVJ;
+  SnugGpuSolve solve{.routine = call.membersPerCall > 1 ? jacobi : kRoutines[int(attrs.routine)],
                      .type = (isComplex(attrs.type) ? "CZ" : "SD")[realType(attrs.type) == DType::F64],
                      .mode = attrs.mode,
                      .batch = batch,
+                     .membersPerCall = call.membersPerCall,
                      .rows = rows,
                      .columns = columns,
                      .reflectors = call.line.stride / byteWidth(attrs.type),
-                     .matrixBytes = call.source.stride,
                      .workElements = call.workElements};
   const SolverCall::Strided arrays[SNUG_GPU_OPERANDS] = {call.source, call.matrix, call.line, call.left,
                                                          call.right,  call.info,   call.work};

@@ -8,7 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Lowering/Rules.h"
-#include "Math/Term.h"
+#include "snug/Graph/Term.h"
 
 #include <llvm/ADT/STLExtras.h>
 

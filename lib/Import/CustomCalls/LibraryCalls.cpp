@@ -7,7 +7,7 @@
 
 #include "BackendConfig.h"
 #include "Lowering/Rules.h"
-#include "Math/Term.h"
+#include "snug/Graph/Term.h"
 
 #include <llvm/ADT/STLExtras.h>
 

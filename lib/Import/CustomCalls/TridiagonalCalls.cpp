@@ -7,7 +7,7 @@
 
 #include "Lowering/Rules.h"
 #include "Lowering/Stepping.h"
-#include "Math/Term.h"
+#include "snug/Graph/Term.h"
 
 namespace snug::import {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "HloSpelling.h"
 #include "Lowering/Rules.h"
-#include "Math/Term.h"
+#include "snug/Graph/Term.h"
 
 #include "snug/Graph/Builder.h"
 #include "snug/Graph/LapackNames.h"

@@ -1,8 +1,8 @@
 //===- ControlFlowRules.cpp - Loops, branches, calls and tuples -----------===//
 
-#include "Math/Term.h"
 #include "Rules.h"
 #include "Stepping.h"
+#include "snug/Graph/Term.h"
 
 #include <llvm/ADT/STLExtras.h>
 

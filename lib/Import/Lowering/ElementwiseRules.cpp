@@ -1,8 +1,8 @@
 //===- ElementwiseRules.cpp - Operations on each element ------------------===//
 
-#include "Math/Term.h"
 #include "Rules.h"
 #include "Text/Text.h"
+#include "snug/Graph/Term.h"
 
 #include <llvm/ADT/StringSwitch.h>
 

@@ -1,9 +1,9 @@
 //===- LinearAlgebraRules.cpp - Products, solves and transforms -----------===//
 
-#include "Math/Term.h"
 #include "Rules.h"
 #include "Text/Text.h"
 #include "snug/Graph/Limits.h"
+#include "snug/Graph/Term.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringSwitch.h>

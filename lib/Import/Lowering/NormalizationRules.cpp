@@ -1,7 +1,7 @@
 //===- NormalizationRules.cpp - Batch normalisation -----------------------===//
 
-#include "Math/Term.h"
 #include "Rules.h"
+#include "snug/Graph/Term.h"
 
 namespace snug::import {
 namespace {

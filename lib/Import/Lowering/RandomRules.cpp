@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Math/Term.h"
 #include "Rules.h"
+#include "snug/Graph/Term.h"
 
 #include "snug/Support/Arithmetic.h"
 

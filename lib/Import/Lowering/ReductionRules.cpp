@@ -1,7 +1,7 @@
 //===- ReductionRules.cpp - Operations that fold or order elements --------===//
 
-#include "Math/Term.h"
 #include "Rules.h"
+#include "snug/Graph/Term.h"
 
 #include <llvm/ADT/STLExtras.h>
 

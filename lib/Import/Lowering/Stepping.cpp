@@ -3,7 +3,7 @@
 #include "Stepping.h"
 
 #include "Instruction.h"
-#include "Math/Term.h"
+#include "snug/Graph/Term.h"
 
 #include <llvm/ADT/STLExtras.h>
 

@@ -7,7 +7,7 @@
 
 #pragma once
 
-#include "Term.h"
+#include "snug/Graph/Term.h"
 
 #include <llvm/ADT/STLFunctionalExtras.h>
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "Term.h"
+#include "snug/Graph/Term.h"
 
 namespace snug::import {
 

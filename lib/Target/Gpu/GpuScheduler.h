@@ -45,6 +45,9 @@ private:
   /// of `whole` that wait for its reductions.
   void finishSplit(const LoopKernel &whole, const AxisList &order, int64_t splits, const BoundSlots &slots);
 
+  /// Adds the passes that take a Jacobi SVD's vectors from the workspace to the kernel's results.
+  void finishJacobiSvd(const LapackKernel &lapack, const BoundSlots &left, const BoundSlots &right);
+
   int64_t multiprocessors() const;
   /// Enough to hide the latency of memory on every multiprocessor.
   int64_t threadsToFill() const { return multiprocessors() * 1024; }

@@ -1,6 +1,7 @@
-//===- AdaptToDevice.cpp - Suits products and SVDs to a GPU's units and libraries -===//
+//===- AdaptToDevice.cpp - Suits products and factorizations to a GPU's units and libraries -===//
 
 #include "Rewriting.h"
+#include "SmallFactorizations.h"
 #include "snug/Transforms/Passes.h"
 
 namespace snug {
@@ -39,7 +40,10 @@ Graph adaptToDevice(Graph graph, const TransformOptions &options) {
     graph = rewriteNodes(std::move(graph), Op::Dot, allowTf32<DotAttrs>);
     graph = rewriteNodes(std::move(graph), Op::Convolution, allowTf32<ConvolutionAttrs>);
   }
-  return options.needsTallSvd ? rewriteNodes(std::move(graph), Op::Lapack, factorTranspose) : graph;
+  if (!options.usesCusolver)
+    return graph;
+  graph = rewriteNodes(std::move(graph), Op::Lapack, expandSmallFactorization);
+  return rewriteNodes(std::move(graph), Op::Lapack, factorTranspose);
 }
 
 } // namespace snug

@@ -38,7 +38,8 @@ struct Loaded {
   CUstream follower;
   CUevent callEnded;
   struct Graph *graphs;
-  void *solver;
+  /// cuSOLVER's handle, and the settings of its two Jacobi methods.
+  void *solver, *eigenSettings, *svdSettings;
   /// Guards the event, the graphs and the solver.
   pthread_mutex_t lock;
 };

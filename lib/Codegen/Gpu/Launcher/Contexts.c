@@ -77,8 +77,7 @@ static void unload(struct Loaded *loaded, bool isAlive) {
     snugDriver.cuStreamSynchronize(loaded->follower);
   snugFreeGraphs(loaded, inDriver);
   if (inDriver) {
-    if (loaded->solver)
-      snugStopSolver(loaded);
+    snugStopSolver(loaded);
     if (loaded->module)
       snugDriver.cuModuleUnload(loaded->module);
     if (loaded->constants)

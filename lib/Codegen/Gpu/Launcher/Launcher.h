@@ -40,7 +40,15 @@ struct SnugGpuPlace {
   int64_t base, number, offset;
 };
 
-enum SnugGpuRoutine { SNUG_GPU_GETRF, SNUG_GPU_GEQRF, SNUG_GPU_ORGQR, SNUG_GPU_SYEVD, SNUG_GPU_GESVD };
+enum SnugGpuRoutine {
+  SNUG_GPU_GETRF,
+  SNUG_GPU_GEQRF,
+  SNUG_GPU_ORGQR,
+  SNUG_GPU_SYEVD,
+  SNUG_GPU_GESVD,
+  SNUG_GPU_SYEVJ,
+  SNUG_GPU_GESVDJ
+};
 
 /// The arrays of a call to cuSOLVER. `SOURCE` is copied to `MATRIX`, which the routine overwrites. `LINE` holds pivots,
 /// reflectors' scales, eigenvalues or singular values.
@@ -60,7 +68,7 @@ enum { SNUG_GPU_WORK_ALIGNMENT = 256 };
 
 struct SnugGpuSolve {
   /// `type` is cuSOLVER's letter for it, and `mode` that of `LapackAttrs`.
-  int64_t routine, type, mode, batch, rows, columns, reflectors, matrixBytes, workElements;
+  int64_t routine, type, mode, batch, membersPerCall, rows, columns, reflectors, workElements;
   struct SnugGpuPlace places[SNUG_GPU_OPERANDS];
   /// In bytes, from one member of the batch to the next.
   int64_t strides[SNUG_GPU_OPERANDS];

@@ -47,10 +47,19 @@ int snugStartSolver(struct Loaded *loaded) {
   cusolverDnHandle_t handle = NULL;
   SOLVER(solver.cusolverDnCreate(&handle));
   loaded->solver = handle;
+  SOLVER(solver.cusolverDnCreateSyevjInfo((syevjInfo_t *)&loaded->eigenSettings));
+  SOLVER(solver.cusolverDnCreateGesvdjInfo((gesvdjInfo_t *)&loaded->svdSettings));
   return SNUG_GPU_OK;
 }
 
-void snugStopSolver(struct Loaded *loaded) { solver.cusolverDnDestroy(loaded->solver); }
+void snugStopSolver(struct Loaded *loaded) {
+  if (loaded->svdSettings)
+    solver.cusolverDnDestroyGesvdjInfo(loaded->svdSettings);
+  if (loaded->eigenSettings)
+    solver.cusolverDnDestroySyevjInfo(loaded->eigenSettings);
+  if (loaded->solver)
+    solver.cusolverDnDestroy(loaded->solver);
+}
 
 static void *findRoutine(const struct SnugGpuSolve *solve, const char *suffix) {
 #define NAMES(name, complexName, ...) {#name, #complexName},
@@ -61,72 +70,74 @@ static void *findRoutine(const struct SnugGpuSolve *solve, const char *suffix) {
   return dlsym(library, name);
 }
 
-static cublasFillMode_t triangleOf(const struct SnugGpuSolve *solve) {
-  return solve->mode == 'L' ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER;
-}
+/// One call of a routine, and of its `_bufferSize`.
+struct Job {
+  const struct Loaded *loaded;
+  const struct SnugGpuSolve *solve;
+  void *ask, *routine, *arrays[SNUG_GPU_OPERANDS];
+  int members;
+};
 
-static cusolverStatus_t askWorkspace(cusolverDnHandle_t handle, void *ask, const struct SnugGpuSolve *solve,
-                                     void *const *arrays, int *elements) {
-  int m = (int)solve->rows, n = (int)solve->columns;
-  void *a = arrays[SNUG_GPU_MATRIX], *line = arrays[SNUG_GPU_LINE];
+#define REQUIRE_WORKSPACE(name, ...)                                                                                   \
+  SOLVER(((name##Size *)job->ask)(handle, __VA_ARGS__));                                                               \
+  if (elements > solve->workElements)                                                                                  \
+    return SNUG_GPU_SOLVER_WANTS_MORE;
+#define RUN(name, ...) solverStatusOf(((name##Call *)job->routine)(handle, __VA_ARGS__))
+
+static int factor(const struct Job *job) {
+  const struct SnugGpuSolve *solve = job->solve;
+  cusolverDnHandle_t handle = job->loaded->solver;
+  int m = (int)solve->rows, n = (int)solve->columns, k = (int)solve->reflectors, elements = 0;
+  void *a = job->arrays[SNUG_GPU_MATRIX], *line = job->arrays[SNUG_GPU_LINE], *work = job->arrays[SNUG_GPU_WORK];
+  void *u = job->arrays[SNUG_GPU_LEFT], *v = job->arrays[SNUG_GPU_RIGHT], *info = job->arrays[SNUG_GPU_INFO];
+  signed char mode = (signed char)solve->mode;
+  cublasFillMode_t triangle = mode == 'L' ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER;
+  cusolverEigMode_t vectors = mode == 'N' ? CUSOLVER_EIG_MODE_NOVECTOR : CUSOLVER_EIG_MODE_VECTOR;
   switch ((enum SnugGpuRoutine)solve->routine) {
   case SNUG_GPU_GETRF:
-    return ((getrfSize *)ask)(handle, m, n, a, m, elements);
+    REQUIRE_WORKSPACE(getrf, m, n, a, m, &elements)
+    return RUN(getrf, m, n, a, m, work, line, info);
   case SNUG_GPU_GEQRF:
-    return ((geqrfSize *)ask)(handle, m, n, a, m, elements);
+    REQUIRE_WORKSPACE(geqrf, m, n, a, m, &elements)
+    return RUN(geqrf, m, n, a, m, line, work, elements, info);
   case SNUG_GPU_ORGQR:
-    return ((orgqrSize *)ask)(handle, m, n, (int)solve->reflectors, a, m, line, elements);
+    REQUIRE_WORKSPACE(orgqr, m, n, k, a, m, line, &elements)
+    return RUN(orgqr, m, n, k, a, m, line, work, elements, info);
   case SNUG_GPU_SYEVD:
-    return ((syevdSize *)ask)(handle, CUSOLVER_EIG_MODE_VECTOR, triangleOf(solve), n, a, n, line, elements);
+    REQUIRE_WORKSPACE(syevd, vectors, triangle, n, a, n, line, &elements)
+    return RUN(syevd, vectors, triangle, n, a, n, line, work, elements, info);
   case SNUG_GPU_GESVD:
+    REQUIRE_WORKSPACE(gesvd, m, n, &elements)
+    return RUN(gesvd, mode, mode, m, n, a, m, line, u, m, v, n, work, elements, NULL, info);
+  case SNUG_GPU_SYEVJ:
+    REQUIRE_WORKSPACE(syevjBatched, vectors, triangle, n, a, n, line, &elements, job->loaded->eigenSettings,
+                      job->members)
+    return RUN(syevjBatched, vectors, triangle, n, a, n, line, work, elements, info, job->loaded->eigenSettings,
+               job->members);
+  case SNUG_GPU_GESVDJ:
     break;
   }
-  return ((gesvdSize *)ask)(handle, m, n, elements);
-}
-
-static cusolverStatus_t factor(cusolverDnHandle_t handle, void *routine, const struct SnugGpuSolve *solve,
-                               void *const *arrays, int elements) {
-  int m = (int)solve->rows, n = (int)solve->columns, *info = arrays[SNUG_GPU_INFO];
-  void *a = arrays[SNUG_GPU_MATRIX], *line = arrays[SNUG_GPU_LINE], *work = arrays[SNUG_GPU_WORK];
-  switch ((enum SnugGpuRoutine)solve->routine) {
-  case SNUG_GPU_GETRF:
-    return ((getrfCall *)routine)(handle, m, n, a, m, work, line, info);
-  case SNUG_GPU_GEQRF:
-    return ((geqrfCall *)routine)(handle, m, n, a, m, line, work, elements, info);
-  case SNUG_GPU_ORGQR:
-    return ((orgqrCall *)routine)(handle, m, n, (int)solve->reflectors, a, m, line, work, elements, info);
-  case SNUG_GPU_SYEVD:
-    return ((syevdCall *)routine)(handle, CUSOLVER_EIG_MODE_VECTOR, triangleOf(solve), n, a, n, line, work, elements,
-                                  info);
-  case SNUG_GPU_GESVD:
-    break;
-  }
-  signed char job = (signed char)solve->mode;
-  return ((gesvdCall *)routine)(handle, job, job, m, n, a, m, line, arrays[SNUG_GPU_LEFT], m, arrays[SNUG_GPU_RIGHT], n,
-                                work, elements, NULL, info);
+  REQUIRE_WORKSPACE(gesvdjBatched, vectors, m, n, a, m, line, u, m, v, n, &elements, job->loaded->svdSettings,
+                    job->members)
+  return RUN(gesvdjBatched, vectors, m, n, a, m, line, u, m, v, n, work, elements, info, job->loaded->svdSettings,
+             job->members);
 }
 
 static int solveLocked(const struct Call *call, const struct SnugGpuSolve *solve) {
-  cusolverDnHandle_t handle = call->loaded->solver;
-  void *ask = findRoutine(solve, "_bufferSize"), *routine = findRoutine(solve, ""), *arrays[SNUG_GPU_OPERANDS];
-  if (!ask || !routine)
+  struct Job job = {call->loaded, solve, findRoutine(solve, "_bufferSize"), findRoutine(solve, "")};
+  if (!job.ask || !job.routine)
     return SNUG_GPU_NO_SOLVER;
-  for (int operand = 0; operand < SNUG_GPU_OPERANDS; ++operand) {
-    CUdeviceptr address = valueOf(call, &solve->places[operand]);
-    arrays[operand] = (void *)(address + (operand == SNUG_GPU_WORK ? -address % SNUG_GPU_WORK_ALIGNMENT : 0));
-  }
-  int elements = 0;
-  SOLVER(solver.cusolverDnSetStream(handle, call->stream));
-  SOLVER(askWorkspace(handle, ask, solve, arrays, &elements));
-  if (elements > solve->workElements)
-    return SNUG_GPU_SOLVER_WANTS_MORE;
-  for (int64_t member = 0; member < solve->batch; ++member) {
-    if (arrays[SNUG_GPU_MATRIX] != arrays[SNUG_GPU_SOURCE])
-      CUDA(cuMemcpyDtoDAsync_v2((CUdeviceptr)arrays[SNUG_GPU_MATRIX], (CUdeviceptr)arrays[SNUG_GPU_SOURCE],
-                                (size_t)solve->matrixBytes, call->stream));
-    SOLVER(factor(handle, routine, solve, arrays, elements));
-    for (int operand = 0; operand < SNUG_GPU_OPERANDS; ++operand)
-      arrays[operand] = (void *)((CUdeviceptr)arrays[operand] + solve->strides[operand]);
+  SOLVER(solver.cusolverDnSetStream(call->loaded->solver, call->stream));
+  for (int64_t first = 0; first < solve->batch; first += job.members) {
+    job.members = (int)(solve->batch - first < solve->membersPerCall ? solve->batch - first : solve->membersPerCall);
+    for (int operand = 0; operand < SNUG_GPU_OPERANDS; ++operand) {
+      CUdeviceptr address = valueOf(call, &solve->places[operand]) + first * solve->strides[operand];
+      job.arrays[operand] = (void *)(address + (operand == SNUG_GPU_WORK ? -address % SNUG_GPU_WORK_ALIGNMENT : 0));
+    }
+    CUdeviceptr to = (CUdeviceptr)job.arrays[SNUG_GPU_MATRIX], from = (CUdeviceptr)job.arrays[SNUG_GPU_SOURCE];
+    if (to != from)
+      CUDA(cuMemcpyDtoDAsync_v2(to, from, (size_t)(job.members * solve->strides[SNUG_GPU_SOURCE]), call->stream));
+    TRY(factor(&job));
   }
   return SNUG_GPU_OK;
 }

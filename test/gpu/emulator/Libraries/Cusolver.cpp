@@ -19,6 +19,9 @@ struct cusolverDnContext {
   CUstream stream = nullptr;
 };
 
+struct syevjInfo {};
+struct gesvdjInfo {};
+
 namespace {
 
 void require(bool holds, const char *why) {
@@ -148,8 +151,72 @@ void gesvd(void (*routine)(), char jobu, char jobvt, int m, int n, T *matrix, in
   a.send(), s.send(), u.send(), vt.send(), info.send();
 }
 
+constexpr int kLargestBatchedExtent = 32;
+
+/// The batched methods are the plain ones, given a workspace of the stand-in's own.
+template <typename T> struct Scratch {
+  explicit Scratch(int elements) : elements(elements) {
+    require(cuMemAlloc(&address, elements * sizeof(T)) == CUDA_SUCCESS, "out of memory");
+  }
+  ~Scratch() { cuMemFree(address); }
+  T *get() const { return reinterpret_cast<T *>(address); } // NOLINT(performance-no-int-to-ptr)
+
+  int elements;
+  CUdeviceptr address = 0;
+};
+
+template <typename T, typename R>
+void syevj(void (*routine)(), cusolverEigMode_t job, cublasFillMode_t triangle, int n, T *a, int lda, R *w, T *work,
+           int elements, int *info, syevjInfo_t settings, int batch) {
+  require(settings && n <= kLargestBatchedExtent, "no settings, or too large a matrix");
+  useWorkspace(work, elements, n * n * batch);
+  Scratch<T> own(workspaceFor(n, n));
+  for (int64_t i = 0; i < batch; ++i)
+    syevd(routine, job, triangle, n, a + i * lda * n, lda, w + i * n, own.get(), own.elements, info + i);
+}
+
+template <typename T, typename R>
+void gesvdj(void (*routine)(), cusolverEigMode_t job, int m, int n, T *a, int lda, R *s, T *u, int ldu, T *v, int ldv,
+            T *work, int elements, int *info, gesvdjInfo_t settings, int batch) {
+  require(settings && std::max(m, n) <= kLargestBatchedExtent && ldv == n, "no settings, or too large a matrix");
+  useWorkspace(work, elements, m);
+  Scratch<T> own(workspaceFor(m, n));
+  char mode = job == CUSOLVER_EIG_MODE_VECTOR ? 'A' : 'N';
+  for (int64_t i = 0; i < batch; ++i) {
+    T *right = v + i * n * n;
+    gesvd(routine, mode, mode, m, n, a + i * lda * n, lda, s + i * n, u + i * ldu * m, ldu, right, n, own.get(),
+          own.elements, info + i);
+    if (mode == 'N')
+      continue;
+    Mirror adjoint(right, int64_t(n) * n), plain(right, int64_t(n) * n);
+    adjoint.fetch();
+    for (int at = 0; at < n * n; ++at) {
+      plain[at] = adjoint[at % n * n + at / n];
+      if constexpr (!std::is_same_v<T, R>)
+        plain[at].y = -plain[at].y;
+    }
+    plain.send();
+  }
+}
+
 } // namespace
 
+cusolverStatus_t cusolverDnCreateSyevjInfo(syevjInfo_t *settings) {
+  *settings = new syevjInfo;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+cusolverStatus_t cusolverDnDestroySyevjInfo(syevjInfo_t settings) {
+  delete settings;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+cusolverStatus_t cusolverDnCreateGesvdjInfo(gesvdjInfo_t *settings) {
+  *settings = new gesvdjInfo;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+cusolverStatus_t cusolverDnDestroyGesvdjInfo(gesvdjInfo_t settings) {
+  delete settings;
+  return CUSOLVER_STATUS_SUCCESS;
+}
 cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t *handle) {
   *handle = new cusolverDnContext;
   return cuCtxGetCurrent(&(*handle)->context) == CUDA_SUCCESS ? CUSOLVER_STATUS_SUCCESS
@@ -170,8 +237,18 @@ cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t str
     return guarded(handle, [&] { body; });                                                                             \
   }
 
-#define ROUTINES(X, x, T, R, ORGQR, SYEVD)                                                                             \
+#define ROUTINES(X, x, T, R, ORGQR, SYEVD, SYEVJ)                                                                      \
   extern "C" void x##getrf_(), x##geqrf_(), x##ORGQR##_(), x##SYEVD##_(), x##gesvd_();                                 \
+  ENTRY(X##SYEVJ##Batched_bufferSize, *size = n * n * batch, cusolverEigMode_t, cublasFillMode_t, int n, const T *,    \
+        int, const R *, int *size, syevjInfo_t, int batch)                                                             \
+  ENTRY(X##gesvdjBatched_bufferSize, *size = m, cusolverEigMode_t, int m, int, const T *, int, const R *, const T *,   \
+        int, const T *, int, int *size, gesvdjInfo_t, int)                                                             \
+  ENTRY(X##SYEVJ##Batched, syevj(x##SYEVD##_, job, uplo, n, a, lda, w, work, size, info, settings, batch),             \
+        cusolverEigMode_t job, cublasFillMode_t uplo, int n, T *a, int lda, R *w, T *work, int size, int *info,        \
+        syevjInfo_t settings, int batch)                                                                               \
+  ENTRY(X##gesvdjBatched, gesvdj(x##gesvd_, job, m, n, a, lda, s, u, ldu, v, ldv, work, size, info, settings, batch),  \
+        cusolverEigMode_t job, int m, int n, T *a, int lda, R *s, T *u, int ldu, T *v, int ldv, T *work, int size,     \
+        int *info, gesvdjInfo_t settings, int batch)                                                                   \
   ENTRY(X##getrf_bufferSize, *size = m + n, int m, int n, T *, int, int *size)                                         \
   ENTRY(X##geqrf_bufferSize, *size = 64 * n, int, int n, T *, int, int *size)                                          \
   ENTRY(X##ORGQR##_bufferSize, *size = 64 * n, int, int n, int, const T *, int, const T *, int *size)                  \
@@ -191,7 +268,7 @@ cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t str
         T *work, int size, R *, int *info)
 // NOLINTEND(bugprone-macro-parentheses)
 
-ROUTINES(S, s, float, float, orgqr, syevd)
-ROUTINES(D, d, double, double, orgqr, syevd)
-ROUTINES(C, c, cuComplex, float, ungqr, heevd)
-ROUTINES(Z, z, cuDoubleComplex, double, ungqr, heevd)
+ROUTINES(S, s, float, float, orgqr, syevd, syevj)
+ROUTINES(D, d, double, double, orgqr, syevd, syevj)
+ROUTINES(C, c, cuComplex, float, ungqr, heevd, heevj)
+ROUTINES(Z, z, cuDoubleComplex, double, ungqr, heevd, heevj)

@@ -4,7 +4,7 @@
 
 #include "snug/Graph/Builder.h"
 
-namespace snug::import {
+namespace snug {
 
 /// A value in the graph being built. A number beside a term takes its type; a right shift is logical.
 class Term {
@@ -62,4 +62,4 @@ inline Term exp(Term a) { return apply(ScalarOp::Exp, a); }
 inline Term log(Term a) { return apply(ScalarOp::Log, a); }
 inline Term log1p(Term a) { return apply(ScalarOp::Log1p, a); }
 
-} // namespace snug::import
+} // namespace snug

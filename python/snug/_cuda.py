@@ -71,8 +71,8 @@ class Allocation:
             call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(max(nbytes, 1)))
         except DoesNotFit:
             raise DoesNotFit(
-                f"the call needs {nbytes} more bytes on GPU {ordinal}, which has {free_bytes(ordinal)} free: compile with "
-                "a smaller budget, or empty your array library's cache, as with torch.cuda.empty_cache()"
+                f"the call needs {nbytes} more bytes on GPU {ordinal}, which has {free_bytes(ordinal)} free: compile "
+                "with a smaller budget, or empty your array library's cache, as with torch.cuda.empty_cache()"
             ) from None
         self.ordinal, self.address = ordinal, address.value
         self.free = weakref.finalize(self, _free, ordinal, address)

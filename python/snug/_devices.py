@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
@@ -15,8 +14,7 @@ _OLDEST_SM = 75
 _ASIDE_BYTES = 256 << 20
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """A target, and for a GPU the device, if there is one to be seen."""
 
     target: str = "cpu"

@@ -50,6 +50,8 @@ class Executable:
     def __init__(self, program: Program, site: Site, arguments: Sequence[Any]) -> None:
         lowered, constants = program.lower()
         self.site, self.constants = site, list(map(freeze, constants))
+        # Set where JAX's default is another device than the host that this runs on.
+        self._host = host_device() if site == HOST and jax.default_backend() != "cpu" else None
         flags = ["-o", "-", *_command.target_flags(site.target), *program.options.flags()]
         room = None if program.options.is_bounded else site.room(self._resident_bytes(arguments))
         if room:
@@ -94,17 +96,13 @@ class Executable:
         return executable
 
     def _resident_bytes(self, arguments: Sequence[Any]) -> int:
-        def is_resident(value: Any) -> bool:
-            if self.site == HOST or isinstance(value, jax.core.ShapedArray):
-                return True
-            return isinstance(value, jax.Array) and self.site.device in value.devices()
-
-        resident = [
-            a if isinstance(a, jax.core.ShapedArray) else jax.typeof(a)
-            for a in [*self.constants, *arguments]
-            if is_resident(a)
-        ]
-        return sum(aval.size * aval.dtype.itemsize for aval in resident)
+        total = 0
+        for value in *self.constants, *arguments:
+            is_abstract = isinstance(value, jax.core.ShapedArray)
+            if self.site == HOST or is_abstract or (isinstance(value, jax.Array) and self.site.device in value.devices()):
+                aval = value if is_abstract else jax.typeof(value)
+                total += aval.size * aval.dtype.itemsize
+        return total
 
     def _has_outgrown_its_room(self, arguments: Sequence[Any]) -> bool:
         room = self.site.room(self._resident_bytes(arguments)) if self._can_shrink else None
@@ -112,7 +110,7 @@ class Executable:
 
     @functools.cached_property
     def _constants_on_device(self) -> list[Any]:
-        device = self.site.device
+        device = self.site.device or self._host
         return [c if device is None or c.devices() == {device} else jax.device_put(c, device) for c in self.constants]
 
     def run(self, *arguments: Any) -> list[Any]:
@@ -120,15 +118,15 @@ class Executable:
         if self._can_bypass_xla and any(map(_is_large_numpy, arguments)) and not any(map(is_committed, arrays)):
             inputs = [np.asarray(array, aval.dtype) for array, aval in zip(arrays, self.in_avals, strict=True)]
             return list(jax.device_put(self.library.run(inputs), may_alias=True))
-        if self.site != HOST or jax.default_backend() == "cpu":
-            try:
+        try:
+            if self._host is None:
                 return list(self._jitted(*arrays))
-            except Exception:
-                # A call that Ctrl-C stopped raises KeyboardInterrupt here, and not at some later line.
-                ctypes.pythonapi.PyErr_CheckSignals()
-                raise
-        with jax.default_device(cpu := host_device()):
-            return list(self._jitted(*[jax.device_put(a, cpu) if _is_off_host(a) else a for a in arrays]))
+            with jax.default_device(self._host):
+                return list(self._jitted(*[jax.device_put(a, self._host) if _is_off_host(a) else a for a in arrays]))
+        except Exception:
+            # A call that Ctrl-C stopped raises KeyboardInterrupt here, and not at some later line.
+            ctypes.pythonapi.PyErr_CheckSignals()
+            raise
 
     def stage(self, *arguments: Any) -> list[Any]:
         """Adds the call to the XLA program that is being lowered."""

@@ -15,7 +15,7 @@ _ALIGNMENT = 16
 
 
 class GpuCall(contextlib.ExitStack):
-    """While it is open, the arguments' device is current, and their addresses, the outputs' and the arena's are valid."""
+    """While it is open the arguments' device is current, and `arguments`, `outputs` and `arena` are valid addresses."""
 
     def __init__(self, ports: list[Port], outputs: list[Port], temp_bytes: int, values: Sequence[Any]) -> None:
         super().__init__()

@@ -79,10 +79,12 @@ def test_the_plan_holds_what_the_batched_methods_ask_for(snug, n, batch):
     script = f"""import ctypes as c
 library, handle, elements, settings = c.CDLL({LIBRARY!r}), (c.c_int * 4096)(1, *[148] * 4095), c.c_int(), c.c_void_p()
 for kind, name, arguments in [
-    ("Syevj", "heevj", (1, 0, {n}, None, {n}, None)), ("Gesvdj", "gesvdj", (1, {n}, {n}, None, {n}, None, *[None, {n}] * 2))
+    ("Syevj", "heevj", (1, 0, {n}, None, {n}, None)),
+    ("Gesvdj", "gesvdj", (1, {n}, {n}, None, {n}, None, *[None, {n}] * 2))
 ]:
     library[f"cusolverDnCreate{{kind}}Info"](c.byref(settings))
-    assert not library[f"cusolverDnZ{{name}}Batched_bufferSize"](handle, *arguments, c.byref(elements), settings, {batch})
+    ask = library[f"cusolverDnZ{{name}}Batched_bufferSize"]
+    assert not ask(handle, *arguments, c.byref(elements), settings, {batch})
     print(elements.value)"""
     for_eigh, for_svd = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
     a, values, info = f"c128[{batch},{n},{n}]", f"f64[{batch},{n}]", f"s32[{batch}]"

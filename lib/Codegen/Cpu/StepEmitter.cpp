@@ -20,7 +20,8 @@ constexpr int64_t kInlinedExprs = 600;
 constexpr size_t kMostPromoted = 128;
 /// Such a kernel is scheduled as if it ran this often.
 constexpr double kInlinedLaunches = 1000;
-constexpr int64_t kLeastPolledTrips = 1 << 20;
+/// This many tiny kernels take a fraction of a second.
+constexpr double kBriefLaunches = 1 << 22;
 
 const Kernel kNoKernel;
 
@@ -49,6 +50,7 @@ private:
 
   void returnIfStopped() { k.returnIf(k.isStopped(stop), k.index(SNUG_STOPPED)); }
 
+  bool isBrief(const Step &loop) const;
   void chooseInlined(const Block &block, bool inLoop);
   bool isInlined(const Step &step) const { return inlined.contains(&step); }
 
@@ -267,11 +269,16 @@ void StepEmitter::emitWhile(const Step &step) {
   b.SetInsertPoint(after);
 }
 
+/// Such a loop ends before anyone could stop it.
+bool StepEmitter::isBrief(const Step &loop) const {
+  const Block &body = loop.blocks[0];
+  return double(loop.trips) * double(body.size()) <= kBriefLaunches &&
+         llvm::all_of(body, [&](const Step &step) { return isLaunch(step) && isTiny(program.kernels[step.kernel]); });
+}
+
 void StepEmitter::emitFor(const Step &step) {
   k.loop(k.index(0), k.index(step.trips), 1, [&](Ir trip) {
-    // A short loop of tiny kernels ends by itself, and LLVM may want to unroll it.
-    if (step.trips > kLeastPolledTrips ||
-        !llvm::all_of(step.blocks[0], [&](const Step &each) { return isInlined(each); }))
+    if (!isBrief(step))
       returnIfStopped();
     k.store(trip, pointerTo(step.buffers[0]), DType::S64);
     emitBlock(step.blocks[0]);

@@ -56,7 +56,7 @@ static int addBlock(struct Builder *builder, struct Chain *chain, int64_t block)
 
 static struct SnugGpuPlace number(int64_t value) { return (struct SnugGpuPlace){SNUG_GPU_NUMBER, 0, value}; }
 
-/// Every parameter starts as 0, since no address is known before a call.
+/// An address starts as 0, since none is known before a call.
 static int addKernel(struct Builder *builder, struct Chain *chain, CUfunction function, const struct Launch *shape,
                      const struct SnugGpuPlace *places, int64_t count) {
   struct Node *node = calloc(1, sizeof *node + (size_t)count * sizeof *node->parameters);
@@ -71,6 +71,8 @@ static int addKernel(struct Builder *builder, struct Chain *chain, CUfunction fu
   for (int64_t i = 0; i < count; ++i) {
     bool isUnrolled = places[i].base == SNUG_GPU_COUNTER && builder->counters[places[i].number] >= 0;
     node->parameters[i].place = isUnrolled ? number(builder->counters[places[i].number]) : places[i];
+    if (node->parameters[i].place.base == SNUG_GPU_NUMBER)
+      node->parameters[i].value = node->parameters[i].place.offset;
     values[i] = &node->parameters[i].value;
   }
   CUDA_KERNEL_NODE_PARAMS kernel = node->kernel;

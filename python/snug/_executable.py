@@ -99,7 +99,8 @@ class Executable:
         total = 0
         for value in *self.constants, *arguments:
             is_abstract = isinstance(value, jax.core.ShapedArray)
-            if self.site == HOST or is_abstract or (isinstance(value, jax.Array) and self.site.device in value.devices()):
+            is_there = isinstance(value, jax.Array) and self.site.device in value.devices()
+            if self.site == HOST or is_abstract or is_there:
                 aval = value if is_abstract else jax.typeof(value)
                 total += aval.size * aval.dtype.itemsize
         return total

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,13 @@ def test_an_older_driver_runs_conditions_on_the_host(snug):
 def test_a_long_loop_of_few_launches_stays_on_the_host(snug):
     calls = second_call(snug, counted_loop(4200, 1, 701))
     assert calls.count("cuLaunchKernel") >= 8400 and not WAITS.intersection(calls)
+
+
+def test_the_driver_is_left_alone_when_the_process_exits(snug):
+    snug("compile", "-", "--target", "sm_89", "-o", "step.so", input=counted_loop(20, 2))
+    script = "import ctypes; assert ctypes.CDLL('./step.so').step_prepare() == 0"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"SNUG_EMULATOR_TRACE": "trace.txt"}, check=True)
+    assert calls_in("trace.txt")[-1][0] == "cuGraphInstantiateWithFlags"
 
 
 class Loaded:

@@ -12,6 +12,12 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool driverIsReady;
 static struct Loaded *everywhere;
 
+/// `exit` runs its handlers before any destructor, and `dlclose` runs only the destructors.
+int __cxa_atexit(void (*handler)(void *), void *argument, void *owner);
+void __cxa_finalize(void *owner);
+static bool isExiting;
+static void noteExit(void *unused) { isExiting = true; }
+
 static int openDriver(void) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW);
   if (!library)
@@ -24,6 +30,8 @@ static int openDriver(void) {
   SNUG_CONDITIONAL_CALLS(FIND)
   SNUG_DRIVER_CALLS(REQUIRE)
   CUDA(cuInit(0));
+  if (__cxa_atexit(noteExit, NULL, &isExiting) != 0)
+    return SNUG_GPU_NO_HOST_MEMORY;
   driverIsReady = true;
   return SNUG_GPU_OK;
 }
@@ -145,14 +153,10 @@ int snugGpuRelease(const struct SnugGpuProgram *program) {
   return SNUG_GPU_OK;
 }
 
-/// For `dlclose`. When the process exits the driver has shut down already, and a thread may hold the lock for good.
+/// For `dlclose`. When the process exits the driver may have shut down already, and frees everything by itself.
 __attribute__((destructor)) static void releaseOnClose(void) {
-  unsigned long long id = 0;
-  if (pthread_mutex_trylock(&lock) != 0)
-    return;
-  bool isExiting = everywhere && snugDriver.cuPointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID,
-                                                                  everywhere->constants) == CUDA_ERROR_DEINITIALIZED;
   if (!isExiting)
-    unloadFrom(/*liveContextsToo=*/true);
-  pthread_mutex_unlock(&lock);
+    snugGpuRelease(NULL);
+  // Takes `noteExit` off the list, since its code is about to go.
+  __cxa_finalize(&isExiting);
 }

@@ -3,6 +3,6 @@
 import os
 import sys
 
-from snug._command import find_command
+from snug._installation import find_command
 
 os.execvp(find_command(), ["snug", *sys.argv[1:]])

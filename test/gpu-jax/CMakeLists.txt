@@ -1,7 +1,8 @@
-# XLA's own CUDA plug-in, on the emulator. scripts/setup keeps it apart, since JAX would warn of it in every other test.
+# XLA's own CUDA plug-in, on the emulator. scripts/setup keeps it apart, since JAX would warn of it in every other test,
+# and installs it only where there is a toolkit to build the emulator with.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 set(plugin ${PROJECT_SOURCE_DIR}/.venv/jax-cuda)
-if(NOT TARGET PtxEmulator OR NOT EXISTS ${plugin})
+if(NOT EXISTS ${plugin})
   add_test(NAME gpu-jax COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs the CUDA toolkit, and scripts/setup --tests")
   set_tests_properties(gpu-jax PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
   return()

@@ -98,6 +98,14 @@ def test_an_older_driver_runs_conditions_on_the_host(snug):
     assert "cuStreamSynchronize" in calls and "cuGraphLaunch" not in calls
 
 
+@pytest.mark.parametrize(
+    "function", ["cuGraphAddNode_v2", "cuGraphInstantiateWithFlags", "cuGraphExecKernelNodeSetParams_v2"]
+)
+def test_plain_launches_serve_if_the_driver_refuses_a_graph(snug, function):
+    calls = second_call(snug, KERNEL_CASES["loop_in_a_graph"].module, SNUG_EMULATOR_REFUSE=function)
+    assert "cuLaunchKernel" in calls and not any("Graph" in name for name in calls)
+
+
 def test_a_long_loop_of_few_launches_stays_on_the_host(snug):
     calls = second_call(snug, counted_loop(4200, 1, 701))
     assert calls.count("cuLaunchKernel") >= 8400 and not WAITS.intersection(calls)

@@ -108,8 +108,8 @@ void GpuScheduler::schedule(const LapackKernel &lapack) {
     if (isJacobi) {
       // The method may work in these even where it returns no vectors.
       auto squares = [&](int64_t side, SolverCall::Strided &array) {
-        int64_t bytes = side * side * byteWidth(attrs.type),
-                members = attrs.mode == 'N' ? call.membersPerCall : lapack.batch;
+        int64_t bytes = side * side * byteWidth(attrs.type);
+        int64_t members = attrs.mode == 'N' ? call.membersPerCall : lapack.batch;
         BoundSlots slots = reserve(realType(attrs.type), members * bytes / byteWidth(realType(attrs.type)));
         array = {slots.bindings[0], attrs.mode == 'N' ? 0 : bytes};
         return slots;

@@ -106,10 +106,10 @@ static inline CUdeviceptr valueOf(const struct Call *call, const struct SnugGpuP
 /// Contexts.c: the program in the thread's context, loaded now if need be.
 int snugFindLoaded(const struct SnugGpuProgram *program, struct Loaded **found);
 
-/// Graphs.c. A graph that the driver will not make is left out, and its commands are run one by one.
+/// Graphs.c. A graph that the driver will not make or update is left out.
 int snugBuildGraphs(struct Loaded *loaded);
-bool snugHasGraph(const struct Loaded *loaded, int64_t number);
-int snugLaunchGraph(const struct Call *call, int64_t number);
+/// Returns false, with nothing queued, if the graph's commands must be run one by one.
+bool snugLaunchGraph(const struct Call *call, int64_t number, int *status);
 /// Unless `inDriver`, the context is gone and only the host's memory is left to free.
 void snugFreeGraphs(struct Loaded *loaded, bool inDriver);
 

@@ -60,6 +60,11 @@ static int runCase(const struct Call *call, const struct Command *command) {
   return runBlock(call, command->operands[PLACE_WORDS + (selector < count ? selector : count - 1)]);
 }
 
+static int runGraph(const struct Call *call, int64_t number) {
+  int status = SNUG_GPU_OK;
+  return snugLaunchGraph(call, number, &status) ? status : runBlock(call, call->loaded->program->graphs[number]);
+}
+
 static int copy(const struct Call *call, const struct Command *command) {
   CUdeviceptr to = valueOf(call, placesOf(command)), from = valueOf(call, placesOf(command) + 1);
   if (to != from)
@@ -83,9 +88,7 @@ static int runCommand(const struct Call *call, const struct Command *command) {
   case SNUG_GPU_CALL:
     return runBlock(call, operands[0]);
   case SNUG_GPU_GRAPH:
-    return !call->isCaptured && snugHasGraph(call->loaded, operands[0])
-               ? snugLaunchGraph(call, operands[0])
-               : runBlock(call, call->loaded->program->graphs[operands[0]]);
+    return runGraph(call, operands[0]);
   case SNUG_GPU_SOLVE:
     return snugSolve(call, (const struct SnugGpuSolve *)operands);
   case SNUG_GPU_COPY:

@@ -236,10 +236,6 @@ int snugBuildGraphs(struct Loaded *loaded) {
   return SNUG_GPU_OK;
 }
 
-bool snugHasGraph(const struct Loaded *loaded, int64_t number) {
-  return loaded->graphs && loaded->graphs[number].executable;
-}
-
 static int update(const struct Call *call, const struct Graph *graph, struct Node *node) {
   CUdeviceptr values[node->count + 1];
   void *addresses[node->count + 1];
@@ -259,17 +255,23 @@ static int update(const struct Call *call, const struct Graph *graph, struct Nod
   return SNUG_GPU_OK;
 }
 
-static int launchLocked(const struct Call *call, const struct Graph *graph) {
-  for (struct Node *node = graph->nodes; node; node = node->next)
-    TRY(update(call, graph, node));
-  return statusOf(snugDriver.cuGraphLaunch(graph->executable, call->stream));
-}
-
-int snugLaunchGraph(const struct Call *call, int64_t number) {
-  pthread_mutex_lock(&call->loaded->lock);
-  int status = launchLocked(call, &call->loaded->graphs[number]);
-  pthread_mutex_unlock(&call->loaded->lock);
-  return status;
+bool snugLaunchGraph(const struct Call *call, int64_t number, int *status) {
+  struct Loaded *loaded = call->loaded;
+  if (!loaded->graphs || call->isCaptured)
+    return false;
+  struct Graph *graph = &loaded->graphs[number];
+  pthread_mutex_lock(&loaded->lock);
+  for (struct Node *node = graph->nodes; node; node = node->next) {
+    if (update(call, graph, node) != SNUG_GPU_OK) {
+      discard(graph, /*inDriver=*/true);
+      break;
+    }
+  }
+  bool isLaunched = graph->executable;
+  if (isLaunched)
+    *status = statusOf(snugDriver.cuGraphLaunch(graph->executable, call->stream));
+  pthread_mutex_unlock(&loaded->lock);
+  return isLaunched;
 }
 
 void snugFreeGraphs(struct Loaded *loaded, bool inDriver) {

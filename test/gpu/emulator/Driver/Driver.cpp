@@ -25,6 +25,8 @@ CUresult callOn(CUstream stream, const std::function<void(Driver &)> &body, Call
   name = name.substr(name.rfind(' ') + 1);
   if (driver.trace.is_open())
     driver.trace << name << ' ' << reinterpret_cast<uintptr_t>(stream) << '\n' << std::flush;
+  if (const char *refused = std::getenv("SNUG_EMULATOR_REFUSE"); refused && name == refused)
+    return CUDA_ERROR_NOT_SUPPORTED;
   try {
     body(driver);
     return CUDA_SUCCESS;

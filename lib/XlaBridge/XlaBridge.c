@@ -80,7 +80,10 @@ static const char *load(const XLA_FFI_ByteSpan *bytes, Library *library) {
   library->runOnGpu = dlsym(library->handle, "module_run");
   library->release = dlsym(library->handle, "module_release");
   library->error = dlsym(library->handle, "module_error");
-  return NULL;
+  if (library->runOnCpu && library->error)
+    return NULL;
+  dlclose(library->handle);
+  return "the library has no module_run: compile it with --name module";
 }
 
 static XLA_FFI_Error *fail(const XLA_FFI_CallFrame *frame, const char *message) {

@@ -72,7 +72,8 @@ class Packer:
         return check
 
     def through_xla(self, name: str, folder: Path) -> Check:
-        check = self.case(name, folder / "small.mlir", folder / "small.npz")
+        """XLA's handler looks for the symbols that `snug.jit` gives a library."""
+        check = self.case(name, folder / "small.mlir", folder / "small.npz", "--name", "module")
         check.uses_jax = True
         return check
 

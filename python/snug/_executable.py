@@ -26,6 +26,8 @@ _OVERHEAD_BYTES = 2 << 20
 _LARGE_NUMPY_BYTES = 256 << 10
 # A call with an arena this large takes far longer than asking whether there is still room for it.
 _LARGE_ARENA_BYTES = 64 << 20
+# XLA:CPU runs a program of under 1,000 operations on the caller's thread, and counts a custom call as none.
+_BALLAST_ELEMENTS = 2048
 
 
 @functools.cache
@@ -76,8 +78,9 @@ class Executable:
         )
         # JAX's caches hold on to this function and its parameters, so neither may keep the executable alive.
         reference = weakref.ref(self)
+        needs_ballast = site == HOST and bool(self.aliases)
         self._jitted = jax.jit(
-            lambda *args: _stage(reference, args, runs_alone=True), donate_argnums=tuple(self.aliases)
+            lambda *args: _stage_alone(reference, args, needs_ballast), donate_argnums=tuple(self.aliases)
         )
 
     @staticmethod
@@ -121,9 +124,10 @@ class Executable:
             return list(jax.device_put(self.library.run(inputs), may_alias=True))
         try:
             if self._host is None:
-                return list(self._jitted(*arrays))
+                return list(self._jitted(*arrays)[0])
             with jax.default_device(self._host):
-                return list(self._jitted(*[jax.device_put(a, self._host) if _is_off_host(a) else a for a in arrays]))
+                arrays = [jax.device_put(a, self._host) if _is_off_host(a) else a for a in arrays]
+                return list(self._jitted(*arrays)[0])
         except Exception:
             # A call that Ctrl-C stopped raises KeyboardInterrupt here, and not at some later line.
             ctypes.pythonapi.PyErr_CheckSignals()
@@ -131,7 +135,7 @@ class Executable:
 
     def stage(self, *arguments: Any) -> list[Any]:
         """Adds the call to the XLA program that is being lowered."""
-        return _stage(weakref.ref(self), [*self.constants, *arguments])
+        return _stage(weakref.ref(self), [*self.constants, *arguments])[:-1]
 
 
 def _is_large_numpy(value: Any) -> bool:
@@ -143,9 +147,18 @@ def _is_off_host(value: Any) -> bool:
 
 
 def _stage(reference: "weakref.ref[Executable]", arrays: Sequence[Any], **attributes: bool) -> list[Any]:
+    """The outputs, then the arena."""
     # JAX wants a parameter to which it can itself make a weak reference.
-    *outputs, _arena = _custom_call_p.bind(*arrays, executable=lambda: reference(), **attributes)
-    return list(outputs)
+    return list(_custom_call_p.bind(*arrays, executable=lambda: reference(), **attributes))
+
+
+def _stage_alone(
+    reference: "weakref.ref[Executable]", arrays: Sequence[Any], needs_ballast: bool
+) -> tuple[list[Any], Any]:
+    """Ballast makes XLA queue the call. The caller then holds its results while it runs, so a KeyboardInterrupt cannot
+    take those along with the arguments that were donated."""
+    *outputs, arena = _stage(reference, arrays, runs_alone=True)
+    return outputs, arena[0] + jax.lax.iota(np.uint8, _BALLAST_ELEMENTS) if needs_ballast else None
 
 
 def _results(*_avals: Any, executable: Any, **_attributes: bool) -> list[Any]:

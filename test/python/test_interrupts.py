@@ -70,6 +70,44 @@ np.asarray(f(x))
     assert errors.count("press Ctrl-C again") == 1 and "the call was stopped" in errors
 
 
+def test_ctrl_c_leaves_a_donated_state_whole():
+    script = """
+def advance(x, trips):
+    return jax.lax.fori_loop(0, trips, lambda i, x: jnp.maximum(jnp.cos(x), x), x) + 1
+step = snug.jit(advance, donate_argnums=0)
+state, steps = step(jnp.zeros(1 << 16), 1), 0
+try:
+    interrupt_soon()
+    while True:
+        state, steps = step(state, 5000), steps + 1
+        state.block_until_ready()
+except KeyboardInterrupt:
+    print(steps > 0, np.all(np.asarray(state) == 2 + steps))
+"""
+    assert run(script) == "True True\n"
+
+
+def test_a_second_ctrl_c_stops_a_call_that_donates(capfd):
+    script = """
+f = snug.jit(spin, donate_argnums=0)
+f(jnp.full(3, 5.0))
+x = jnp.zeros(3).block_until_ready()
+interrupt_soon()
+threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()
+x = f(x)
+for press in range(2):
+    try:
+        while True:
+            time.sleep(0.01)
+    except KeyboardInterrupt:
+        pass
+np.asarray(x)
+"""
+    run(script)
+    errors = capfd.readouterr().err
+    assert errors.count("press Ctrl-C again") == 1 and "the call was stopped" in errors
+
+
 def test_a_program_with_its_own_handler_keeps_its_call():
     script = """
 signal.signal(signal.SIGINT, lambda *_: print("handled"))

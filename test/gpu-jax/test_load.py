@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gpu_check.kernels import hlo
+from gpu_check.through_jax import call_through_xla
 
 import snug as package
 
@@ -80,6 +81,12 @@ def test_a_misaligned_view_is_copied(load):
 
     result = load("f32[99]", "r = f32[99] negate(arg0)")(Foreign(jax.device_put(X.ravel()[:100]), skip_one))
     np.testing.assert_array_equal(jax.dlpack.from_dlpack(result), -X.ravel()[1:100])
+
+
+def test_xlas_handler_refuses_a_library_of_another_name(load, tmp_path):
+    library = load()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="no module_run"):
+        call_through_xla(library, (tmp_path / "m.so").read_bytes(), [X, np.float32(2)])
 
 
 def test_wrong_arguments_are_explained(load):

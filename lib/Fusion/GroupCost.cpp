@@ -12,20 +12,32 @@ namespace {
 
 /// In elementwise operations: each level of a merge for one element, and one step of a scan, which waits for the last.
 constexpr double kMergeCost = 16, kScanStepCost = 8;
+constexpr int64_t kLeastDroppedShare = 64;
+/// On a CPU: an FFT's flops beside a product's, and in elementwise operations an update that may wait for the last.
+constexpr double kFftLoss = 2, kScalarUpdateCost = 40;
 /// Beside a product's, a factorisation's multiply-adds run this much slower, and each element of the matrix costs this
 /// many more, in steps that have no vectors.
 constexpr double kFactorisationLoss = 1.3, kScalarStepCost = 32;
 
+double matrixSpeed(const Graph &graph, const Node &node, const Processor &processor) {
+  DType factors = graph.shapeOf(node.operands[0]).type;
+  if (isHalf(factors))
+    return factors == DType::F16 ? processor.f16Speed : processor.bf16Speed;
+  Precision precision = node.op == Op::Dot ? node.as<DotAttrs>().precision : node.as<ConvolutionAttrs>().precision;
+  return precision == Precision::Tf32 && factors == DType::F32 ? processor.tf32Speed : 1;
+}
+
 void addContraction(const Graph &graph, const Node &node, const Machine &machine, GroupCost &cost) {
   ProductSize size = productSizeOf(graph, node);
   DType type = node.shape().type;
-  ProductPrice price = machine.processor.priceProduct(size, type);
+  ProductPrice price = machine.processor.priceProduct(machine.processor, size, type);
   // A convolution's vectors run along its features, however few.
   double lanesUsed = node.op == Op::Convolution && machine.processor.hasHostThreads
                          ? std::min(1.0, double(std::min(size.rows, size.columns) * byteWidth(type)) / 64)
                          : 1;
   cost.flops += 2 * size.terms();
-  cost.seconds += 2 * size.terms() * machine.flop(type) / lanesUsed * price.effort;
+  cost.seconds +=
+      2 * size.terms() * machine.flop(type) / lanesUsed * price.effort / matrixSpeed(graph, node, machine.processor);
   // The price counts idle multiprocessors already.
   cost.points = std::max(double(node.shape().elements()), machine.processor.pointsToFill);
   cost.workspace = price.workspace;
@@ -42,7 +54,11 @@ void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machi
   switch (node.op) {
   case Op::Sort: {
     cost.flops = elements * std::log2(2 * double(node.shape().dims[node.dim()]));
-    cost.seconds += cost.flops * kMergeCost * node.resultCount() * operation;
+    // A top-k drops most elements after one look at their keys.
+    double levels = node.shape().elements() <= first.elements() / kLeastDroppedShare ? 2 * elements
+                                                                                     : cost.flops * node.resultCount();
+    cost.seconds += (machine.processor.isDevice ? cost.flops * node.resultCount() : levels) * kMergeCost * operation;
+    cost.mostThreads = first.elements() / first.dims[node.dim()];
     break;
   }
   case Op::Scan:
@@ -55,7 +71,8 @@ void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machi
     // On a CPU each lane of a vector takes a line, and the table of roots costs about as much as four lines.
     int64_t lines = first.elements() / length;
     double charged = double(roundUp(lines, 64 / byteWidth(first.type)) + 4) / double(lines);
-    cost.seconds += cost.flops * (machine.processor.hasHostThreads ? machine.flop(first.type) * charged : operation);
+    cost.seconds +=
+        cost.flops * (machine.processor.hasHostThreads ? machine.flop(first.type) * charged * kFftLoss : operation);
     break;
   }
   case Op::TriangularSolve:
@@ -101,6 +118,12 @@ GroupCost costOfGroup(const Graph &graph, const GraphTraits &traits, const Group
     cost.points /= double(graph.shapeOf(node.operands.back()).elements());
   else if (!group.folds.empty() && node.rounding == Rounding::Free)
     cost.points *= std::max(1.0, double(foldedCount(graph, node)) / 8);
+  // A CPU's threads and lanes share out the columns of a scatter whose updates may meet.
+  if (node.op == Op::Scatter && machine.processor.hasHostThreads && !node.as<IndexingAttrs>().unique &&
+      llvm::all_of(node.as<IndexingAttrs>().windowDims, [](int64_t p) { return p < 0; })) {
+    cost.mostThreads = 1;
+    cost.seconds += double(product(group.domain)) * kScalarUpdateCost * machine.processor.operationSeconds;
+  }
   // Arithmetic hides part of the wait for memory, except where a CPU packs first and multiplies afterwards.
   double exposed = traits[group.mainNode()].isContraction && machine.processor.packsPanels ? 1 : 0.5;
   cost.seconds = std::max(cost.seconds, memory) + exposed * std::min(cost.seconds, memory);

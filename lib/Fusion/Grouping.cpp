@@ -337,8 +337,10 @@ private:
     for (auto [piece, value] : llvm::enumerate(node.operands)) {
       const Shape &shape = graph.shapeOf(value);
       Value stored = traits.storageOf(value);
-      bool isLight =
-          traits[stored].role != Role::Fold && (traits[stored].coneCost <= 1 || shape.bytes() <= kSmallBytes);
+      // One stored piece of a few takes less room than the whole would.
+      bool waits = graph[value].op == Op::Materialize && node.operands.size() <= kMostJoinedOperands;
+      bool isLight = waits || (traits[stored].role != Role::Fold &&
+                               (traits[stored].coneCost <= 1 || shape.bytes() <= kSmallBytes));
       int group = isLight ? lightGroups.lookup_or(mixHash(0, shape.dims), kNoGroup) : kNoGroup;
       if (group == kNoGroup || groups[group].outputs.size() >= 8 * kMostOutputs)
         group = found(id, isLight ? id : std::max(value.node, graph.parameterCount), shape.dims);

@@ -15,7 +15,7 @@
 namespace snug {
 namespace {
 
-bool isTemporary(const Buffer &buffer) { return buffer.storage == Storage::Arena || buffer.storage == Storage::Frame; }
+int64_t extentOf(const Buffer &buffer) { return buffer.bytes + (buffer.alignsUp ? kWorkspaceAlignment : 0); }
 
 int endOf(const Step &step) {
   int end = step.time;
@@ -33,10 +33,18 @@ public:
     checkBlock(program.entry);
     for (const Block &function : program.functions)
       checkBlock(function);
-    std::map<BufferId, std::vector<BufferId>> spaces;
+    std::map<BufferId, std::vector<BufferId>> spaces, lent;
     for (auto [id, buffer] : llvm::enumerate(program.buffers))
-      if (isTemporary(buffer) && buffer.bytes > 0)
-        spaces[buffer.frames].push_back(BufferId(id));
+      if (buffer.isTemporary() && buffer.bytes > 0)
+        (buffer.storage == Storage::Borrowed ? lent[buffer.index] : spaces[buffer.frames]).push_back(BufferId(id));
+    for (const Alias &alias : program.signature.aliases)
+      firstTouched[alias.output] = 0;
+    for (auto &[output, members] : lent) {
+      for (BufferId id : members)
+        require(!firstTouched.contains(output) || program.buffers[id].last < firstTouched[output], id,
+                "borrows an output that is in use");
+      checkOverlaps(members, program.signature.outputs[output].shape.bytes());
+    }
     for (auto &[frames, members] : spaces)
       checkOverlaps(members, frames == kNoBuffer ? program.footprint.tempBytes : frameBytes[frames]);
     return fault;
@@ -50,7 +58,9 @@ private:
 
   void checkUse(BufferId id, int time) {
     const Buffer &buffer = program.buffers[id];
-    if (!isTemporary(buffer))
+    if (buffer.storage == Storage::Output)
+      firstTouched.try_emplace(buffer.index, loops.empty() ? time : loops.front().first);
+    if (!buffer.isTemporary())
       return;
     require(buffer.first <= time && time <= buffer.last, id, "is used while it is not alive");
     // A function's parameters outlive any loop around a call only by chance, and have space of their own.
@@ -98,7 +108,7 @@ private:
       const Buffer &buffer = program.buffers[id];
       for (; !deaths.empty() && deaths.top().first < buffer.first; deaths.pop())
         endByOffset.erase(deaths.top().second);
-      int64_t end = buffer.offset + buffer.bytes;
+      int64_t end = buffer.offset + extentOf(buffer);
       require(buffer.offset >= 0 && end <= size, id, "lies outside the arena");
       auto above = endByOffset.lower_bound(end);
       require(above == endByOffset.begin() || std::prev(above)->second <= buffer.offset, id, "overlaps a live buffer");
@@ -111,6 +121,8 @@ private:
   std::string fault;
   std::vector<std::pair<int, int>> loops;
   std::map<BufferId, int64_t> frameBytes;
+  /// For each output, the first time at which it matters.
+  std::map<int, int> firstTouched;
 };
 
 } // namespace

@@ -4,6 +4,7 @@
 
 #include "snug/Graph/Describe.h"
 #include "snug/Kernel/ExprBuilder.h"
+#include "snug/Memory/Borrowing.h"
 #include "snug/Memory/Packer.h"
 #include "snug/Support/Arithmetic.h"
 #include "snug/Support/Hash.h"
@@ -71,11 +72,14 @@ ProgramBuilder::ProgramBuilder(const Signature &signature, const Target &target)
     program.footprint.argumentBytes += port.shape.bytes();
   }
   for (auto [index, port] : llvm::enumerate(signature.outputs)) {
-    add({.storage = Storage::Output, .index = int(index), .shape = port.shape, .origin = "output"});
+    BufferId id = add({.storage = Storage::Output, .index = int(index), .shape = port.shape, .origin = "output"});
+    program.buffers[id].first = INT_MAX;
     program.footprint.outputBytes += port.shape.bytes();
   }
-  for (const Alias &alias : signature.aliases)
+  for (const Alias &alias : signature.aliases) {
     program.footprint.aliasBytes += signature.outputs[alias.output].shape.bytes();
+    program.buffers[output(alias.output)].first = 0;
+  }
 }
 
 BufferId ProgramBuilder::add(Buffer buffer) {
@@ -152,6 +156,8 @@ Step ProgramBuilder::launch(Kernel kernel, ArrayRef<BufferId> buffers, SourceId 
   if (workspaces[number] > 0) {
     workspace = temporary({DType::U8, {workspaces[number]}}, source, "workspace", Purpose::Workspace);
     program.buffers[workspace].reason = fmt::format("working memory of a {} kernel", kindOf(program.kernels[number]));
+    if (target().processor->isDevice && std::holds_alternative<LapackKernel>(program.kernels[number].body))
+      heldForLibraries.insert(workspace);
   }
   Step launch = step(Step::Kind::Launch, source);
   launch.kernel = number;
@@ -174,16 +180,45 @@ int64_t ProgramBuilder::packArea(int64_t base) {
   std::vector<Interval> intervals;
   for (BufferId id : areas.back()) {
     const Buffer &buffer = program.buffers[id];
-    intervals.push_back({buffer.first, buffer.last, buffer.bytes, alignmentOf(buffer, program.target)});
+    if (buffer.storage == Storage::Arena)
+      intervals.push_back({buffer.first, buffer.last, buffer.bytes, alignmentOf(buffer, program.target)});
     if (buffer.purpose != Purpose::Workspace && buffer.purpose != Purpose::Frames)
       program.footprint.largestBuffer = std::max(program.footprint.largestBuffer, buffer.bytes);
   }
+  llvm::erase_if(areas.back(), [&](BufferId id) { return program.buffers[id].storage != Storage::Arena; });
   Packing packing = pack(intervals);
   for (auto [id, offset] : llvm::zip_equal(areas.back(), packing.offsets))
     program.buffers[id].offset = base + offset;
   // The entry's area is the last to be packed, so its figures stand.
   program.footprint.liveBytes = base + packing.lowerBound;
   return packing.bytes;
+}
+
+void ProgramBuilder::lendOutputs() {
+  const Processor &processor = *program.target.processor;
+  std::vector<Vacancy> vacancies;
+  for (size_t index = 0; index < program.signature.outputs.size(); ++index) {
+    const Buffer &buffer = program.buffers[output(int(index))];
+    vacancies.push_back({buffer.bytes, buffer.bytes >= kLeastLentBytes ? buffer.first : 0,
+                         processor.alignmentOfPort(buffer.shape.type)});
+  }
+  auto alignsUp = [&](const Buffer &buffer) { return buffer.purpose != Purpose::Array && !processor.isDevice; };
+  std::vector<BufferId> ids;
+  std::vector<Borrower> borrowers;
+  for (BufferId id : areas.back()) {
+    const Buffer &buffer = program.buffers[id];
+    if (redirections[id] != id || buffer.purpose == Purpose::Port || heldForLibraries.contains(id))
+      continue;
+    ids.push_back(id);
+    borrowers.push_back(
+        {{buffer.first, buffer.last, buffer.bytes + (alignsUp(buffer) ? kWorkspaceAlignment : 0), kCacheLine},
+         byteWidth(realType(buffer.shape.type))});
+  }
+  for (auto [id, loan] : llvm::zip_equal(ids, borrow(borrowers, vacancies)))
+    if (Buffer &buffer = program.buffers[id]; loan.vacancy >= 0) {
+      std::tie(buffer.storage, buffer.index, buffer.offset) = std::tuple(Storage::Borrowed, loan.vacancy, loan.offset);
+      buffer.alignsUp = alignsUp(buffer);
+    }
 }
 
 void ProgramBuilder::closeFrame(Step &loop) {
@@ -219,6 +254,7 @@ void ProgramBuilder::renumber(Block &block, ArrayRef<BufferId> numbers) const {
 }
 
 Program ProgramBuilder::finish(Block entry) {
+  lendOutputs();
   program.footprint.tempBytes = functionBytes + packArea(functionBytes);
 
   std::vector<Buffer> kept;
@@ -226,7 +262,7 @@ Program ProgramBuilder::finish(Block entry) {
   for (auto [id, buffer] : llvm::enumerate(program.buffers)) {
     if (redirections[id] != BufferId(id))
       continue;
-    if (buffer.storage != Storage::Arena && buffer.storage != Storage::Frame) {
+    if (!buffer.isTemporary()) {
       buffer.first = 0;
       buffer.last = std::max(clock - 1, 0);
     } else if (!readers[id].empty()) {

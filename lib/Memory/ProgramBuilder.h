@@ -6,6 +6,7 @@
 
 #include <llvm/ADT/DenseMap.h>
 
+#include <llvm/ADT/DenseSet.h>
 #include <unordered_map>
 
 namespace snug {
@@ -45,6 +46,7 @@ public:
 private:
   BufferId add(Buffer buffer);
   int64_t packArea(int64_t base);
+  void lendOutputs();
   int internKernel(Kernel kernel);
   void renumber(Block &block, ArrayRef<BufferId> numbers) const;
 
@@ -58,6 +60,8 @@ private:
   llvm::DenseMap<const std::byte *, BufferId> constants;
   std::unordered_multimap<uint64_t, int> kernelsByHash;
   std::vector<int64_t> workspaces;
+  /// cuSOLVER's workspaces, which need the arena's alignment.
+  llvm::DenseSet<BufferId> heldForLibraries;
 };
 
 } // namespace snug

@@ -2,153 +2,129 @@
 
 #include "ParetoFront.h"
 
-#include "Search/Search.h"
+#include "Search/Starts.h"
 #include "snug/Fusion/ElementEmitter.h"
-#include "snug/Fusion/Explicit.h"
 #include "snug/Fusion/KernelFormation.h"
 #include "snug/Graph/Verify.h"
 #include "snug/Memory/Bufferize.h"
 #include "snug/Support/Error.h"
 #include "snug/Support/Strings.h"
-#include "snug/Transforms/Checkpoint.h"
-#include "snug/Transforms/OnlineSoftmax.h"
+#include "snug/Transforms/Phases.h"
 #include "snug/Transforms/Pinning.h"
-#include "snug/Transforms/Pipeline.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 #include <bit>
 
 namespace snug {
 namespace {
 
-/// The nodes that a search may estimate: a fixed number, plus some for each node of the module. A million take about
-/// a second.
-constexpr int64_t kSpeedWork = 60'000, kSpeedWorkPerNode = 16, kPointWork = 600'000, kPointWorkPerNode = 64;
 /// The whole front gets the work of this many full points, so that a refusal does not take minutes.
 constexpr int64_t kFullPoints = 16;
-/// Stacks up to this size stay in cache, so there is no time to gain by replaying their loops.
-constexpr int64_t kLargestUnreplayed = 32 * kMiB;
-/// The share of the time that memory must cost before the fastest plan gets a second look, and the time it may then
-/// lose.
-constexpr double kRentWorthASearch = 0.1, kAsFast = 1.04;
-/// A plan that much slower than the fastest would look like a hang.
-constexpr double kMostSlowdown = 100, kNegligibleSeconds = 0.1;
 /// The front ends after this many points in a row that gain less than this.
 constexpr int kMostFailures = 2;
 constexpr double kLeastGain = 0.03, kClearlyFaster = 0.9;
+
+/// A plan waits until the work has doubled and grown by the first of these, but not beyond the second. The fastest is
+/// all that most compiles need, so it waits only for the first, and not at all if it is small.
+constexpr int64_t kLeastLookAhead = 40'000, kLongestLookAhead = 2'000'000, kLeastImprovedBytes = 4 * kKiB;
+
+/// Few machines have more than this, so steps above it are long.
+constexpr int64_t kLargestFineTarget = int64_t(192) << 30, kLongStep = 4;
+/// A step that costs this much time is halved, unless the plans are so small that memory is hardly scarce.
+constexpr double kSteep = 1.15;
+constexpr int64_t kLeastHalvedTarget = 512 * kMiB;
 
 int64_t nextSizeBelow(int64_t bytes) {
   auto power = int64_t(std::bit_floor(uint64_t(std::max<int64_t>(bytes - 1, 1))));
   return power + power / 2 < bytes ? power + power / 2 : power;
 }
 
+bool isFaster(const Plan &a, const Plan &b) { return a.seconds < b.seconds; }
+
+Setting settingOf(const Signature &signature, const Target &target, Measure measure) {
+  Setting setting{.threads = target.hostThreads(), .lends = measure == Measure::Arena};
+  setting.ties.assign(signature.outputs.size(), -1);
+  for (const Alias &alias : signature.aliases)
+    setting.ties[alias.output] = alias.argument;
+  return setting;
+}
+
 class ParetoFront {
 public:
   ParetoFront(const Module &module, const PlanOptions &options, Measure measure)
-      : module(module), options(options), estimator(options.target, measure),
-        setting{options.target.hostThreads(), {}} {
-    setting.ties.assign(module.signature.outputs.size(), -1);
-    for (const Alias &alias : module.signature.aliases)
-      setting.ties[alias.output] = alias.argument;
+      : module(module), options(options), estimator(options.target, measure), fronts(estimator),
+        setting(settingOf(module.signature, options.target, measure)),
+        starts(module.entry, setting, options.forTransforms(), estimator, fronts), phases(splitAtTotals(module.entry)) {
     estimator.onRejection = options.onRejection;
-    const Graph &prepared = module.entry;
-    starts.push_back(estimator.draft(makeExplicit(prepared), setting));
-    size = estimator.work;
-    if (std::optional<Graph> streamed = withOnlineSoftmax(prepared))
-      starts.push_back(estimator.draft(makeExplicit(*streamed), setting,
-                                       {{0, "a softmax over long rows: read once, with a running maximum"}}));
-    firstCheckpointed = starts.size();
-    checkpointed.emplace(prepared);
   }
 
-  void descend(llvm::function_ref<bool(Plan)> visit) {
-    DraftRef fastest = findFastest();
-    Plan first = finish(*fastest);
-    int64_t smallest = bytesOf(first), target = smallest;
-    if (visit(std::move(first)))
-      return;
-
-    for (int failures = 0; failures < kMostFailures && estimator.work < kFullPoints * workOfPoint() && smallest > 1;) {
-      target = nextSizeBelow(std::min(target, smallest));
+  bool descend(llvm::function_ref<bool(Plan)> visit) {
+    Plan fastest = finish(*starts.findFastest());
+    slowestSeconds = kMostSlowdown * fastest.seconds + kNegligibleSeconds;
+    hold(std::move(fastest));
+    int64_t target = smallest, mostWork = kFullPoints * starts.workOfPoint() * (phases ? 2 : 1);
+    int failures = 0;
+    while (failures < kMostFailures && smallest > 1 && estimator.work < mostWork) {
+      if (release(estimator.work, visit))
+        return false;
+      estimator.ranOutOfWork &= failures > 0;
       int64_t before = smallest;
-      for (Plan &plan : climbDownTo(target, smallest, kMostSlowdown * fastest->seconds + kNegligibleSeconds))
-        if (bytesOf(plan) < smallest) {
-          smallest = bytesOf(plan);
-          if (visit(std::move(plan)))
-            return;
-        }
+      for (Plan &plan : nextPlans(target))
+        if (bytesOf(plan) < smallest)
+          hold(std::move(plan));
       failures = double(smallest) < (1 - kLeastGain) * double(before) || smallest <= target ? 0 : failures + 1;
     }
+    return !release(INT64_MAX, visit) && (estimator.ranOutOfWork || estimator.work >= mostWork);
   }
 
 private:
-  int64_t workOfPoint() const { return kPointWork + kPointWorkPerNode * size; }
+  /// A greedy search may find a plan that is both smaller and faster than an earlier one, so each waits for a while.
+  void hold(Plan plan) {
+    std::tie(smallest, lastSeconds) = std::pair(bytesOf(plan), plan.seconds);
+    while (!held.empty() && held.back().first.seconds >= plan.seconds)
+      held.pop_back();
+    int64_t work = estimator.work, due = std::min(2 * work + kLeastLookAhead, kLongestLookAhead);
+    if (!hasReleased && held.empty())
+      due = smallest < kLeastImprovedBytes ? 0 : kLeastLookAhead;
+    held.emplace_back(std::move(plan), due);
+  }
+
+  /// Visits the plans that have waited long enough. Returns whether the visitor has had enough.
+  bool release(int64_t work, llvm::function_ref<bool(Plan)> visit) {
+    for (; !held.empty() && held.front().second <= work; held.pop_front()) {
+      hasReleased = true;
+      if (visit(std::move(held.front().first)))
+        return true;
+    }
+    return false;
+  }
 
   int64_t bytesOf(const Plan &plan) const {
     return estimator.measure == Measure::Arena ? plan.program.footprint.tempBytes
                                                : plan.program.footprint.largestBuffer;
   }
 
-  /// The untiled graph, its version with running maxima, then ever more checkpointed ones; null past the last.
-  DraftRef startNumber(size_t number) {
-    if (number == starts.size())
-      if (std::optional<Graph> version = checkpointed->next())
-        starts.push_back(
-            estimator.draft(makeExplicit(*version), setting,
-                            {{0, "loops that save their steps for a gradient: replayed from checkpoints"}}));
-    return number < starts.size() ? starts[number] : nullptr;
-  }
-
-  DraftRef speedUp(const DraftRef &draft, int64_t limit) {
-    Search search(estimator, INFINITY);
-    search.allowWork(kSpeedWork + kSpeedWorkPerNode * size);
-    return search.speedUp(draft, setting, limit);
-  }
-
-  DraftRef findFastest() {
-    Machine machine{estimator.processor};
-    DraftRef fastest = speedUp(starts.front(), kNoLimit);
-    // Replaying cheap steps can cost less than writing their results to memory.
-    size_t worthTrying = firstCheckpointed + (fastest->peakBytes > kLargestUnreplayed);
-    for (size_t number = 1; number < worthTrying && startNumber(number); ++number) {
-      DraftRef other = speedUp(starts[number], kNoLimit);
-
-      if (other->seconds + machine.rent(other->peakBytes) < fastest->seconds + machine.rent(fastest->peakBytes))
-        fastest = other;
+  /// Two phases take about twice the time, so they are tried only for a target that is missed otherwise.
+  std::vector<DraftRef> shrink(int64_t target) {
+    std::vector<DraftRef> trail = needsPhases ? std::vector<DraftRef>() : starts.shrink(target, slowestSeconds);
+    if (!phases || (!trail.empty() && trail.back()->peakBytes <= target))
+      return trail;
+    if (phaseStarts.empty()) {
+      phaseStarts.emplace_back(phases->totals, Setting{setting.threads}, options.forTransforms(), estimator, fronts);
+      phaseStarts.emplace_back(phases->rest, setting, options.forTransforms(), estimator, fronts);
     }
-    // Some memory is free to avoid only by moves that pay when made together.
-    if (machine.rent(fastest->peakBytes) > kRentWorthASearch * fastest->seconds) {
-      Search search(estimator, 2 * fastest->seconds);
-      search.allowWork(kSpeedWork + kSpeedWorkPerNode * size);
-      DraftRef smaller = search.shrink(starts.front(), setting, fastest->peakBytes / 8).back();
-      if (smaller->peakBytes < fastest->peakBytes / 2)
-        if (smaller = speedUp(smaller, smaller->peakBytes); smaller->seconds < kAsFast * fastest->seconds)
-          return smaller;
-    }
-    return fastest;
-  }
-
-  /// The trail, from any start, that meets the target fastest or else comes nearest.
-  std::vector<DraftRef> shrink(int64_t target, double slowestSeconds) {
-    std::vector<DraftRef> best;
-    auto rankOf = [&](const Draft &draft) { return std::pair(std::max(draft.peakBytes, target), draft.seconds); };
-    for (size_t number = firstUseful; DraftRef start = startNumber(number); ++number) {
-      Search search(estimator, slowestSeconds);
-      search.allowWork(workOfPoint());
-      std::vector<DraftRef> trail = search.shrink(start, setting, target);
-      trail.back() = speedUp(trail.back(), std::max(target, trail.back()->peakBytes));
-      if (trail.back()->peakBytes <= target && (best.empty() || best.back()->peakBytes > target))
-        firstUseful = number;
-      if (best.empty() || rankOf(*trail.back()) < rankOf(*best.back()))
-        best = std::move(trail);
-      else if (best.back()->peakBytes <= target && number >= firstCheckpointed)
-        break;
-      if (start->peakBytes <= target)
-        break;
-    }
-    return best;
+    DraftRef totals = phaseStarts[0].shrink(target, slowestSeconds).back();
+    DraftRef rest = phaseStarts[1].shrink(target, slowestSeconds).back();
+    std::vector<Move> moves{{0, "totals that the results wait for: found first, by a run of their own"}};
+    llvm::append_range(moves, llvm::concat<const Move>(totals->moves, rest->moves));
+    DraftRef both = estimator.draft(joinPhases(totals->graph, rest->graph), setting, std::move(moves));
+    if (!trail.empty() && (both->seconds > slowestSeconds || trail.back()->rankFor(target) <= both->rankFor(target)))
+      return trail;
+    needsPhases = both->peakBytes <= target || needsPhases;
+    return {both};
   }
 
   Plan finish(const Draft &draft) const {
@@ -159,50 +135,74 @@ private:
     verifyGraph(plan.graph, Form::Explicit, "the planner");
     plan.program =
         bufferize(plan.graph, module.signature, options.target, [&](const Graph &graph, RegionContext context) {
-          return scheduleGraph(graph, context, *options.target.processor);
+          return scheduleGraph(graph, context, estimator.processor);
         });
     return plan;
   }
 
+  /// Lowers the target, and returns the plans that it gets, the fastest first.
+  std::vector<Plan> nextPlans(int64_t &target) {
+    int64_t above = std::min(target, smallest);
+    target = nextSizeBelow(std::min(above, std::max(above / kLongStep, kLargestFineTarget) + 1));
+    size_t usefulAbove = starts.firstUseful;
+    bool neededPhases = needsPhases;
+    std::vector<Plan> plans = climbDownTo(target);
+    int64_t between = target + int64_t(std::bit_floor(uint64_t(target))) / 4;
+    if (bytesOf(plans.back()) <= between && plans.back().seconds > kSteep * lastSeconds && between < above &&
+        target >= kLeastHalvedTarget && target < kLargestFineTarget) {
+      llvm::SaveAndRestore earlier(starts.firstUseful, usefulAbove);
+      llvm::SaveAndRestore whole(needsPhases, neededPhases);
+      llvm::move(climbDownTo(between), std::back_inserter(plans));
+      llvm::stable_sort(plans, isFaster);
+    }
+    return plans;
+  }
+
   /// The plans of one point, the fastest first.
-  std::vector<Plan> climbDownTo(int64_t target, int64_t smallest, double slowestSeconds) {
+  std::vector<Plan> climbDownTo(int64_t target) {
     std::vector<Plan> plans;
+    int64_t least = smallest;
     // Packing and workspaces may take more than the estimate says. A second try allows for that.
     for (int64_t aim = target, tries = 0; tries < 2 && aim > 0; ++tries) {
-      std::vector<DraftRef> trail = shrink(aim, slowestSeconds);
+      std::vector<DraftRef> trail = shrink(aim);
       DraftRef last = trail.back();
       // The way down may pass much faster plans that no higher point found.
       for (const DraftRef &passed : trail)
-        if (passed->peakBytes <= nextSizeBelow(smallest) && passed->seconds < kClearlyFaster * last->seconds)
-          smallest = bytesOf(plans.emplace_back(finish(*passed)));
+        if (passed->peakBytes <= nextSizeBelow(least) && passed->seconds < kClearlyFaster * last->seconds)
+          least = bytesOf(plans.emplace_back(finish(*passed)));
       int64_t reached = bytesOf(plans.emplace_back(finish(*last)));
       if (reached <= target || last->peakBytes > aim)
         break;
       aim = last->peakBytes - (reached - target) - target / 64;
     }
-    llvm::stable_sort(plans, [](const Plan &a, const Plan &b) { return a.seconds < b.seconds; });
+    llvm::stable_sort(plans, isFaster);
     return plans;
   }
 
   const Module &module;
   const PlanOptions &options;
   Estimator estimator;
+  Fronts fronts;
   Setting setting;
-  std::optional<CheckpointedVersions> checkpointed;
-  std::vector<DraftRef> starts;
-  size_t firstCheckpointed = 0;
-  /// Earlier starts have missed a target that this one met, so they would miss the lower ones too.
-  size_t firstUseful = 0;
-  /// Nodes, those in regions included.
-  int64_t size = 0;
+  Starts starts;
+  std::optional<Phases> phases;
+  std::deque<Starts> phaseStarts;
+  /// The whole graph has missed a target that its phases met.
+  bool needsPhases = false;
+  /// Plans that are not visited yet, each with the work at which it is due.
+  std::deque<std::pair<Plan, int64_t>> held;
+  bool hasReleased = false;
+  /// Of the last plan that was found.
+  int64_t smallest = 0;
+  double lastSeconds = 0, slowestSeconds = 0;
 };
 
 } // namespace
 
-void walkParetoFront(const Module &module, const PlanOptions &options, Measure measure,
+bool walkParetoFront(const Module &module, const PlanOptions &options, Measure measure,
                      llvm::function_ref<bool(Plan)> visit) {
   try {
-    ParetoFront(module, options, measure).descend(visit);
+    return ParetoFront(module, options, measure).descend(visit);
   } catch (const NotScalar &node) {
     const SourcePosition &source = module.sources[node.source];
     throw Error(ExitCode::Unsupported,

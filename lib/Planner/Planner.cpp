@@ -38,7 +38,8 @@ PlanResult choosePlan(const Module &prepared, const PlanOptions &options, const 
     result->isFastest = isFirst;
     return fits && isFastEnough;
   };
-  walkParetoFront(prepared, options, Measure::Arena, consider);
+  bool ranOutOfWork = walkParetoFront(prepared, options, Measure::Arena, consider);
+  result->ranOutOfWork = ranOutOfWork;
   // A smaller arena need not mean a smaller largest buffer.
   if (result->verdict == PlanResult::Verdict::TooLarge &&
       result->plan.program.footprint.largestBuffer > budget.bufferBytes.value_or(INT64_MAX)) {

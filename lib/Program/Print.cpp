@@ -18,6 +18,7 @@ std::string spell(const Program &program, BufferId id) {
   case Storage::Constant:
     return fmt::format("const{}", buffer.index);
   case Storage::Arena:
+  case Storage::Borrowed:
   case Storage::Frame:
     break;
   }
@@ -65,9 +66,12 @@ void printBlock(const Program &program, const Block &block, int depth, std::stri
 std::string printProgram(const Program &program, bool withKernels) {
   std::string text = fmt::format("temp {} bytes, {} live\n", program.footprint.tempBytes, program.footprint.liveBytes);
   for (auto [id, buffer] : llvm::enumerate(program.buffers))
-    if (buffer.storage == Storage::Arena || buffer.storage == Storage::Frame)
+    if (buffer.isTemporary())
       text += fmt::format("buffer {} b{} {} at {}{}, times {}-{}\n", buffer.shape.str(), id, buffer.origin,
-                          buffer.storage == Storage::Frame ? "frame+" : "", buffer.offset, buffer.first, buffer.last);
+                          buffer.storage == Storage::Frame      ? "frame+"
+                          : buffer.storage == Storage::Borrowed ? fmt::format("out{}+", buffer.index)
+                                                                : "",
+                          buffer.offset, buffer.first, buffer.last);
   for (auto [number, function] : llvm::enumerate(program.functions)) {
     text += fmt::format("function f{}\n", number);
     printBlock(program, function, 1, text);

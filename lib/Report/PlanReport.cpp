@@ -19,7 +19,8 @@ constexpr int64_t kWorthSayingDivisor = 20;
 
 SourceLine sourceOf(const Module &module, SourceId id) { return {module.sources[id].file, module.sources[id].line}; }
 
-ReportBuffer describe(const Module &module, const Buffer &buffer, size_t id) {
+ReportBuffer describe(const Module &module, const Program &program, size_t id) {
+  const Buffer &buffer = program.buffers[id];
   using Kind = ReportBuffer::Kind;
   ReportBuffer result{.name = fmt::format("temp{}", id),
                       .shape = buffer.shape.str(),
@@ -47,8 +48,13 @@ ReportBuffer describe(const Module &module, const Buffer &buffer, size_t id) {
     place(Kind::Constant, "const");
     break;
   case Storage::Frame:
-    result.kind = Kind::Frame;
+    result.kind = program.buffers[buffer.frames].storage == Storage::Borrowed ? Kind::Borrowed : Kind::Frame;
     result.parent = buffer.frames;
+    break;
+  case Storage::Borrowed:
+    result.kind = Kind::Borrowed;
+    result.reason = fmt::format("held in out{}, which is written later{}{}", buffer.index,
+                                buffer.reason.empty() ? "" : "; ", buffer.reason);
     break;
   case Storage::Arena:
     break;
@@ -62,15 +68,15 @@ void addBuffers(const Module &module, const Program &program, ArrayRef<const Ste
     if (step->kind == Step::Kind::For && step->workspace != kNoBuffer)
       workers[step->workspace] = step->workers;
   report.steps = steps.empty() ? 1 : steps.back()->time + 1;
-  for (const Buffer &buffer : program.buffers) {
-    ReportBuffer &added = report.buffers.emplace_back(describe(module, buffer, report.buffers.size()));
+  for (size_t id = 0; id < program.buffers.size(); ++id) {
+    ReportBuffer &added = report.buffers.emplace_back(describe(module, program, id));
     if (added.parent >= 0)
       added.copies = workers[added.parent];
     if (report::isTemporary(added))
       report.steps = std::max(report.steps, added.last + 1);
   }
   for (ReportBuffer &buffer : report.buffers)
-    if (!report::isTemporary(buffer)) {
+    if (buffer.kind < ReportBuffer::Kind::Borrowed) {
       buffer.first = 0;
       buffer.last = report.steps - 1;
     }

@@ -60,7 +60,7 @@ class Refusal {
 public:
   Refusal(const Module &module, const PlanResult &result, const Budget &budget, const std::string &inputName)
       : program(result.plan.program), budget(budget), inputName(inputName), report(makeReport(module, result)),
-        limits(limitsOf(budget, program.footprint)),
+        limits(limitsOf(budget, program.footprint)), ranOutOfWork(result.ranOutOfWork),
         // Rounded up past any error in the division, since the figure is passed back.
         slowdown(std::floor(report.estimate->relativeSeconds * 100 + 1) / 100) {}
 
@@ -71,6 +71,8 @@ public:
     if (budget.totalBytes && report.totalBytes() > *budget.totalBytes)
       explainBoundary();
     explainBuffers();
+    if (ranOutOfWork && report.totalBytes() - report.tempBytes <= budget.totalBytes.value_or(INT64_MAX))
+      add("the search used up its allowance of work with moves left to try, so a smaller plan may exist");
     add("the smallest budget snug found is " + workingBudget());
     return std::move(messages);
   }
@@ -146,6 +148,7 @@ private:
   const std::string &inputName;
   Report report;
   std::vector<Limit> limits;
+  bool ranOutOfWork;
   double slowdown;
   Diagnostic messages;
 };

@@ -18,12 +18,12 @@ namespace snug {
 std::string SourceLine::str() const { return known() && line > 0 ? fmt::format("{}:{}", file, line) : file; }
 
 std::string_view nameOf(ReportBuffer::Kind kind) {
-  static constexpr std::array names = {"argument", "output", "constant", "temp", "frame"};
+  static constexpr std::array names = {"argument", "output", "constant", "borrowed", "temp", "frame"};
   return names[size_t(kind)];
 }
 
 bool isIntermediate(const ReportBuffer &buffer) {
-  return report::isTemporary(buffer) && buffer.origin != "workspace" && buffer.origin != "frames";
+  return buffer.kind >= ReportBuffer::Kind::Borrowed && buffer.origin != "workspace" && buffer.origin != "frames";
 }
 
 ReportFormat formatForPath(std::string_view path) {

@@ -24,8 +24,9 @@ Graph reshapeUnitBroadcasts(Graph graph) {
 }
 
 Graph prepareForPlanning(const Graph &graph, const TransformOptions &options) {
+  Graph result = gatherWindows(expand(rollScanTrees(threadEffects(graph), options), options));
   // Shrinking asks who else reads a value, so repeats are merged first.
-  Graph result = shrink(simplify(expand(rollScanTrees(threadEffects(graph), options), options)), options);
+  result = multiplyByGroups(shrink(simplify(std::move(result)), options), options);
   result = moveIntoLoops(std::move(result), options);
   // This hides the dots and products that the rules above look for.
   result = unrollShortDims(std::move(result), options);

@@ -6,16 +6,17 @@ import jax
 import pytest
 
 MIB = 1 << 20
-# Its fastest plan stores the product, and its smallest does not.
+# Its fastest plan stores the product, and the others make it twice.
 MODULE = """HloModule m
 max { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = f32[] maximum(a, b) }
-less { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = pred[] compare(a, b), direction=LT }
 ENTRY e {
-  x = f32[8192,8] parameter(0)
+  x = f32[8192,256] parameter(0)
   p = f32[8192,8192] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}
-  s = f32[8192,8192] sort(p), dimensions={1}, to_apply=less
   z = f32[] constant(-inf)
-  ROOT r = f32[8192] reduce(s, z), dimensions={1}, to_apply=max
+  top = f32[] reduce(p, z), dimensions={0,1}, to_apply=max
+  tops = f32[8192,8192] broadcast(top), dimensions={}
+  d = f32[8192,8192] subtract(p, tops)
+  ROOT r = f32[8192] reduce(d, z), dimensions={1}, to_apply=max
 }"""
 GPU = "--target", "sm_89"
 

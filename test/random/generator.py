@@ -9,6 +9,7 @@ from typing import Any
 import bounded
 import jax
 import jax.numpy as jnp
+import networks
 import numpy as np
 import steps_control
 import steps_elementwise
@@ -25,6 +26,7 @@ MOST_STEPS, MOST_STREAMING_STEPS, MOST_EVERYDAY_STEPS = 16, 8, 3
 # No bound is tracked through differentiation, so gradients are f64, and this is relative to their largest element.
 GRADIENT_TOLERANCE = 1e-7
 BADLY_SCALED_SEEDS = range(2_000_000, 3_000_000)
+NETWORK_SEEDS = range(3_000_000, 4_000_000)
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ def generate(seed: int, steps: int | None = None, only: Step | None = None) -> P
     """Fewer `steps` give the beginning of the same program. With `only`, every step is that one."""
     if seed in BADLY_SCALED_SEEDS:
         return badly_scaled(seed, steps)
+    if seed in NETWORK_SEEDS:
+        return Program(seed, 1, *networks.draw_network(seed), tolerances=[], is_gradient=True)
     choices = random.Random(-seed - 1)
     survey = builder_for(seed)
     length = choices.randint(2, MOST_STREAMING_STEPS if survey.streaming else MOST_STEPS)

@@ -6,7 +6,9 @@
 #include "snug/Transforms/Checkpoint.h"
 #include "snug/Transforms/OnlineSoftmax.h"
 #include "snug/Transforms/Passes.h"
+#include "snug/Transforms/Phases.h"
 #include "snug/Transforms/Pinning.h"
+#include "snug/Transforms/Updates.h"
 
 namespace snug::opt {
 namespace {
@@ -14,7 +16,7 @@ namespace {
 using In = const Context &;
 
 TransformOptions optionsOf(In c) { return PlanOptions{c.settings.target(), c.strictMath}.forTransforms(); }
-Graph simplified(In c) { return simplify(expand(c.graph, optionsOf(c))); }
+Graph simplified(In c) { return simplify(gatherWindows(expand(c.graph, optionsOf(c)))); }
 Graph prepared(In c) { return prepareForPlanning(c.graph, optionsOf(c)); }
 Graph online(const Graph &graph) { return withOnlineSoftmax(graph).value_or(graph); }
 
@@ -28,6 +30,11 @@ Graph checkpointed(const Graph &graph, const Settings &settings) {
     last = std::move(*next);
   }
   return last;
+}
+
+Graph inPhases(const Graph &graph) {
+  std::optional<Phases> phases = splitAtTotals(graph);
+  return phases ? joinPhases(phases->totals, phases->rest) : graph;
 }
 
 Graph withSumsPinned(Graph graph) {
@@ -65,10 +72,18 @@ std::vector<Step> singlePasses() {
        [](In c) { return expandComplex(c.graph, optionsOf(c)); }},
       {"--pass-expand-compounds", "", "Expand select-and-scatter; widen scans and factors", Imported,
        [](In c) { return expandCompounds(c.graph); }},
+      {"--pass-gather-windows", "", "Turn stacked windows into a gather, and their gradient into a scatter", Imported,
+       [](In c) { return gatherWindows(c.graph); }},
       {"--pass-simplify", "", "Merge repeats, fold constants and tidy loops", Prepared,
        [](In c) { return simplify(c.graph); }},
       {"--pass-shrink", "target", "Also apply the rewrites that compute or store less", Prepared,
        [](In c) { return shrink(c.graph, optionsOf(c)); }},
+      {"--pass-multiply-by-groups", "target", "Multiply ragged products block by block", Prepared,
+       [](In c) { return multiplyByGroups(c.graph, optionsOf(c)); }},
+      {"--pass-scans-in-blocks", "", "Cut long scans into blocks", Prepared,
+       [](In c) { return withScansInBlocks(c.graph).value_or(c.graph); }},
+      {"--pass-copy-mirrors", "", "Make a matrix again for its transposed reader", Prepared,
+       [](In c) { return withMirrorsCopied(c.graph).value_or(c.graph); }},
       {"--pass-move-into-loops", "target", "Make a loop's inputs, and reduce its outputs, a step at a time", Prepared,
        [](In c) { return moveIntoLoops(c.graph, optionsOf(c)); }},
       {"--pass-unroll-short-dims", "target", "Write out sums and sorts along short dimensions", Prepared,
@@ -76,6 +91,14 @@ std::vector<Step> singlePasses() {
       {"--pass-reshape-unit-broadcasts", "", "Spell a new unit dimension as a reshape", Imported,
        [](In c) { return reshapeUnitBroadcasts(c.graph); }},
       {"--pass-online-softmax", "", "Read each long softmax row once", Prepared, [](In c) { return online(c.graph); }},
+      {"--pass-merge-repeats", "", "Drop the barriers of the program's own checkpoints", Prepared,
+       [](In c) { return withRepeatsMerged(c.graph).value_or(c.graph); }},
+      {"--pass-results-in-loops", "target", "Finish each slice of a result in the loop that feeds it", Prepared,
+       [](In c) { return withResultsMadeInLoops(c.graph, optionsOf(c)).value_or(c.graph); }},
+      {"--pass-split-at-totals", "", "Find the totals that large results wait for by a run of their own", Prepared,
+       [](In c) { return inPhases(c.graph); }},
+      {"--pass-unroll-stacks", "", "Write out a scan and its gradient", Prepared,
+       [](In c) { return withStackingLoopsUnrolled(c.graph).value_or(c.graph); }},
       {"--pass-checkpoint", "version", "Replay loops from checkpoints", Prepared,
        [](In c) { return checkpointed(c.graph, c.settings); }},
       {"--pass-make-explicit", "", "Make padding and copies into nodes of their own", Prepared,

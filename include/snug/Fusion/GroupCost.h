@@ -12,8 +12,15 @@ struct GroupCost {
   double flops = 0, bytesMoved = 0;
   /// How many GPU threads it can keep busy.
   double points = 1;
+  /// How many of a CPU's threads it can.
+  int64_t mostThreads = INT32_MAX;
   /// Of a contraction, for each thread. The real figure is known only once the kernel is formed.
   int64_t workspace = 0;
+
+  /// The part of a machine that it uses.
+  Machine within(const Machine &machine) const {
+    return {machine.processor, int(std::clamp<int64_t>(mostThreads, 1, machine.threads))};
+  }
 };
 
 /// The bytes that compete with a value for the cache.

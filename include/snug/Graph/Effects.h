@@ -27,6 +27,9 @@ inline bool isToken(const Shape &shape) { return shape.type == DType::Token; }
 /// Whether a token passes through it. No pass may copy such a node, or move it into a loop.
 inline bool hasEffect(const Node &node) { return node.op != Op::Parameter && llvm::any_of(node.shapes, isToken); }
 
+/// Nothing is known of what an opaque call costs, or of whether it gives the same twice.
+inline bool runsOnce(const Node &node) { return node.op == Op::Opaque || hasEffect(node); }
+
 inline bool hasLooseEffect(const Node &node) {
   if (node.op == Op::Opaque)
     return node.as<OpaqueAttrs>().hasEffect && !hasEffect(node);

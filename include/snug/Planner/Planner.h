@@ -61,6 +61,8 @@ struct PlanResult {
   /// Of the plan made with no budget.
   double fastestSeconds = 0, fastestFlops = 0;
   bool isFastest = false;
+  /// The search stopped at its allowance of work, so a smaller plan may exist.
+  bool ranOutOfWork = false;
 };
 
 /// Takes a module in `Form::Prepared`. A larger budget never fails where a smaller one succeeds.

@@ -23,6 +23,7 @@ enum class Storage : uint8_t {
   Output,   ///< `index` is the output.
   Constant, ///< `index` is into `Program::constants`.
   Arena,    ///< `offset` is from the start of the arena.
+  Borrowed, ///< In output `index`, before that is written: `offset` is from its start. See `Buffer::alignsUp`.
   Frame,    ///< Private to a worker of a parallel loop: `offset` is from the start of that worker's frame.
 };
 
@@ -50,7 +51,14 @@ struct Buffer {
   std::string origin;
   /// Why it exists, as a clause: "read by a sort along dimension 1".
   std::string reason;
+
+  /// A CPU's outputs are aligned only to their elements, so working memory that borrows one starts at the next multiple
+  /// of `kWorkspaceAlignment` in memory, and holds that many more bytes.
+  bool alignsUp = false;
+
+  bool isTemporary() const { return storage >= Storage::Arena; }
 };
+constexpr int64_t kWorkspaceAlignment = 64;
 
 struct Step;
 using Block = std::vector<Step>;

@@ -31,8 +31,9 @@ struct SourceLine {
 };
 
 struct ReportBuffer {
-  /// A `Frame` buffer lies inside a `Temp` one, once for each worker, and adds nothing to the totals.
-  enum class Kind : uint8_t { Argument, Output, Constant, Temp, Frame };
+  /// A `Frame` buffer lies inside a `Temp` one, once for each worker, and adds nothing to the totals. Nor does a
+  /// `Borrowed` one, which lies inside an output that is not written yet.
+  enum class Kind : uint8_t { Argument, Output, Constant, Borrowed, Temp, Frame };
   Kind kind = Kind::Temp;
   std::string name, shape, origin, reason;
   SourceLine source;

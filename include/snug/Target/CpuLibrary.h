@@ -27,7 +27,7 @@ struct ContractionSchedule {
 /// With `inBounds`, the schedule may be used only if factors that are guarded loads stay inside their slots. Both
 /// schedules give the same bits.
 ContractionSchedule scheduleContraction(const Kernel &kernel, bool inBounds);
-ProductPrice priceCpuProduct(const ProductSize &size, DType type);
+ProductPrice priceCpuProduct(const Processor &, const ProductSize &size, DType type);
 
 cpu::SortPlan planSort(const Kernel &kernel);
 cpu::FftPlan planFft(const Kernel &kernel);

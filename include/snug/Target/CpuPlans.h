@@ -119,11 +119,15 @@ struct SortPlan {
   int64_t sortsInLanes = 0;
   /// For a top-k that discards as it goes, the elements that it holds at most; else 0.
   int64_t candidates = 0;
+  /// Whether a line is held in its items alone. That takes keys of one word, and operands no wider.
+  int64_t isCompact = 0;
 
   /// Of one word of each key. There is always room for the final order, which has one word for each kept element.
   constexpr int64_t wordBytes() const {
     if (sortsInLanes)
       return kLineBytes * length;
+    if (isCompact)
+      return 4 * kChunk;
     return wholeLines(4 * (candidates ? (keep > kChunk ? keep : kChunk) : length));
   }
   constexpr int64_t keyBytes() const { return wordBytes() * (words ? words : 1); }

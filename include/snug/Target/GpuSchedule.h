@@ -23,12 +23,22 @@ constexpr int64_t kGpuVectorBytes = 16;
 /// Smaller buffers may be only element-aligned.
 constexpr int64_t kAlignedBufferBytes = 64;
 
+/// The data sheet of a large card.
+struct GpuCard {
+  int multiprocessors;
+  /// In F32, and on dense halves that are summed in F32.
+  double teraflops, halfTeraflops;
+  /// In GB/s.
+  double bandwidth;
+  double cacheMiB;
+};
+
 /// What a generation of GPUs has.
 struct GpuModel {
   int sm;
   /// The oldest version of PTX that knows it, so that old drivers take the code.
   int ptx;
-  int multiprocessors;
+  GpuCard card;
   /// Tensor cores take bf16 and tf32, and f16 sixteen terms at a time.
   bool hasAmpereMma = false;
   /// 0 where tensor cores have no more F64 than the rest of the chip.
@@ -228,7 +238,7 @@ bool isAlignedRun(ArrayRef<Expr> exprs, ExprId index, int axis, int lanes);
 /// Whether one instruction can add a run of F32 elements to memory.
 inline bool hasVectorAtomics(const Target &target) { return gpuModelOf(target).hasVectorAtomics; }
 
-ProductPrice priceGpuProduct(const ProductSize &size, DType type);
+ProductPrice priceGpuProduct(const Processor &gpu, const ProductSize &size, DType type);
 int64_t gpuWorkspace(const Kernel &kernel, const Target &target);
 
 } // namespace snug

@@ -33,6 +33,8 @@ struct Processor {
   bool hasVersions = false;
   /// The newest version that snug knows and whose code this one runs, or else this one.
   int (*knownVersion)(int version) = nullptr;
+  /// This description with the prices of one version.
+  const Processor &(*pricedFor)(int version) = nullptr;
 
   /// Its arrays are in a device's memory, and a call only queues work on a stream.
   bool isDevice = false;
@@ -56,6 +58,8 @@ struct Processor {
 
   /// One addition's worth of work on 32 bits, half of a multiply-add in a contraction, and starting a kernel.
   double operationSeconds, flopSeconds, launchSeconds;
+  /// How many times faster matrix units multiply factors of each type, or F32 factors that may be rounded to tf32.
+  double f16Speed = 1, bf16Speed = 1, tf32Speed = 1;
   /// What F64 work costs beside F32's, for a rewrite that would add some.
   double wideCost;
 
@@ -71,9 +75,14 @@ struct Processor {
 
   /// A contraction copies its factors to a workspace first, so that wait is not hidden by its arithmetic.
   bool packsPanels;
-  ProductPrice (*priceProduct)(const ProductSize &, DType);
+  /// For a GPU, how many blocks run side by side.
+  int multiprocessors = 1;
+  ProductPrice (*priceProduct)(const Processor &, const ProductSize &, DType);
   /// In expressions. LLVM's time grows faster than a function's length, and long kernels spill.
   int largestKernel;
+
+  /// Of the address of a large argument or output.
+  int64_t alignmentOfPort(DType type) const { return std::max<int64_t>(vectorAlignment, byteWidth(realType(type))); }
 };
 
 extern const Processor kCpu, kCudaGpu;

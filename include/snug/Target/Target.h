@@ -25,6 +25,7 @@ struct Target {
 
   /// "cpu" or "sm_90".
   std::string name() const;
+  const Processor &priced() const { return processor->pricedFor ? processor->pricedFor(version) : *processor; }
   /// The threads that the plan itself deals work to.
   int hostThreads() const { return processor->hasHostThreads ? threads : 1; }
   int64_t workspaceOf(const Kernel &kernel) const { return processor->workspaceOf(kernel, *this); }

@@ -24,12 +24,14 @@ namespace snug {
 /// when it is asked for.
 class CheckpointedVersions {
 public:
-  explicit CheckpointedVersions(const Graph &graph);
+  /// `ties` are as for `overwriteDonated`, which each version has been through.
+  explicit CheckpointedVersions(const Graph &graph, ArrayRef<int> ties = {});
 
   /// Nothing once no version is clearly smaller than the last.
   std::optional<Graph> next();
 
 private:
+  SmallVector<int> ties;
   Graph original;
   /// With single steps replayed wherever that pays.
   std::optional<Graph> stepped;
@@ -37,5 +39,9 @@ private:
   /// What the loops of the last version hold.
   double bytes = 0;
 };
+
+/// The graph with its few-tripped loops of large stacks written out, so that each step can have a checkpoint or not.
+/// Nothing if it has no such pair of loops, or would grow too long.
+std::optional<Graph> withStackingLoopsUnrolled(const Graph &graph);
 
 } // namespace snug

@@ -30,11 +30,28 @@ Graph expandCompounds(Graph graph);
 /// All of the expansions above, and an `argmax` that finds the first NaN in any order.
 Graph expand(const Graph &graph, const TransformOptions &options);
 
+/// Turns a stack of many overlapping slices into a gather, and a sum of as many pads into a scatter. Takes a graph that
+/// is not yet simplified.
+Graph gatherWindows(Graph graph);
+
 /// Merges repeats, folds constants and tidies loops. It never reorders arithmetic. Takes no complex numbers.
 Graph simplify(Graph graph);
 
+/// The graph without its barriers, and simplified. Nothing if that merges no sum or loop.
+std::optional<Graph> withRepeatsMerged(const Graph &graph);
+
 /// As `simplify`, with the rewrites that compute less or store less.
 Graph shrink(Graph graph, const TransformOptions &options);
+
+/// Multiplies each group of rows of a ragged product by its own matrix alone. Takes a simplified graph.
+Graph multiplyByGroups(Graph graph, const TransformOptions &options);
+
+/// A prepared graph with each long Scan cut into blocks, along which tiles can run. Nothing if it has none.
+std::optional<Graph> withScansInBlocks(const Graph &graph);
+
+/// A prepared graph in which each large matrix that is read both as it is and transposed is made twice. Nothing if it
+/// has none.
+std::optional<Graph> withMirrorsCopied(const Graph &graph);
 
 /// Makes a scan's large inputs, and reduces its large outputs, one step at a time. Takes a simplified graph.
 Graph moveIntoLoops(Graph graph, const TransformOptions &options);

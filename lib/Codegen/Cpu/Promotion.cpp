@@ -40,7 +40,7 @@ std::vector<PromotedBuffer> findPromotable(const Program &program, const Step &l
     if (hasNeighbours && use.isWritten && buffer.storage != Storage::Frame)
       continue;
     // A temporary that dies within the loop may share its memory with one that does not.
-    const bool isTemporary = buffer.storage == Storage::Arena || buffer.storage == Storage::Frame;
+    const bool isTemporary = buffer.isTemporary();
     const bool isWithin = isTemporary && buffer.first > loop.time && buffer.last <= end;
     if (isWithin || !isTemporary || (buffer.first <= loop.time && buffer.last >= end))
       promoted.push_back({id, !isWithin, !isWithin && use.isWritten});

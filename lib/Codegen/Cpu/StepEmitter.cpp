@@ -30,7 +30,16 @@ bool isLaunch(const Step &step) { return step.kind == Step::Kind::Launch; }
 /// A buffer as Entry.h's tables hold it.
 struct Address {
   int64_t field = 0, offset = 0;
-  int64_t packed() const { return offset << SNUG_BASE_BITS | field; }
+  /// For a buffer that borrows an output: the bytes past that one's start.
+  int64_t within = 0;
+  bool alignsUp = false;
+
+  void appendTo(std::vector<int64_t> &words) const {
+    bool isPlain = within == 0 && !alignsUp;
+    words.push_back(offset << SNUG_BASE_BITS | (isPlain ? field : alignsUp ? SNUG_ALIGNED_IN_OUTPUT : SNUG_IN_OUTPUT));
+    if (!isPlain)
+      words.push_back(within);
+  }
 };
 
 class StepEmitter {
@@ -95,6 +104,8 @@ Address StepEmitter::addressOf(BufferId id) const {
     return in(offsetof(SnugContext, constants), tables.constantOffsets[buffer.index]);
   case Storage::Arena:
     return in(offsetof(SnugContext, arena), buffer.offset);
+  case Storage::Borrowed:
+    return {in(offsetof(SnugContext, outputs), 0).field, buffer.index, buffer.offset, buffer.alignsUp};
   case Storage::Frame:
     return in(offsetof(SnugContext, frame), buffer.offset);
   }
@@ -112,7 +123,13 @@ Ir StepEmitter::pointerTo(BufferId id) {
     return load;
   };
   Ir base = loadFixed(context, address.field);
-  return address.field < SNUG_BASE_ARGUMENTS ? k.bytesPast(base, address.offset) : loadFixed(base, address.offset);
+  if (address.field < SNUG_BASE_ARGUMENTS)
+    return k.bytesPast(base, address.offset);
+  Ir start = k.bytesPast(loadFixed(base, address.offset), address.within);
+  if (!address.alignsUp)
+    return start;
+  return b.CreatePtrAdd(start,
+                        b.CreateAnd(b.CreateNeg(b.CreatePtrToInt(start, b.getInt64Ty())), kWorkspaceAlignment - 1));
 }
 
 Ir StepEmitter::launchField(size_t offset) { return k.bytesPast(launch, int64_t(offset)); }
@@ -180,10 +197,10 @@ void StepEmitter::emitTable(ArrayRef<Step> launches) {
     if (isNew)
       kernels.push_back(tables.unit.kernelFunction(step.kernel));
     tables.isCalled[step.kernel] = true;
-    words.insert(words.end(), {entry->second, program.kernels[step.kernel].threads, int64_t(step.buffers.size()),
-                               addressOf(step.workspace).packed()});
+    words.insert(words.end(), {entry->second, program.kernels[step.kernel].threads, int64_t(step.buffers.size())});
+    addressOf(step.workspace).appendTo(words);
     for (BufferId buffer : step.buffers)
-      words.push_back(addressOf(buffer).packed());
+      addressOf(buffer).appendTo(words);
   }
   Ir table = tables.unit.data(llvm::ConstantDataArray::get(b.getContext(), words));
   Ir functions =

@@ -22,8 +22,9 @@ typedef struct SnugContext {
 } SnugContext;
 
 /// An address is a word whose low bits name one of the first five fields of `SnugContext`. The rest is an offset from
-/// that field, in bytes or, for arguments and outputs, in entries.
-enum { SNUG_BASE_BITS = 3, SNUG_BASE_ARGUMENTS = 3 };
+/// that field, in bytes or, for arguments and outputs, in entries. Two more bases name an output too, and
+/// the next word is an offset into it, in bytes; with the second, the address is rounded up to a cache line.
+enum { SNUG_BASE_BITS = 3, SNUG_BASE_ARGUMENTS = 3, SNUG_IN_OUTPUT = 5, SNUG_ALIGNED_IN_OUTPUT = 6 };
 
 typedef void SnugKernel(SnugLaunch *launch);
 

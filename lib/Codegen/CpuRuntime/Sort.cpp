@@ -82,6 +82,8 @@ public:
     int64_t outer = plan.inner == 1 ? line : line / plan.inner, inner = line - outer * plan.inner;
     from = outer * plan.length * plan.inner + inner;
     to = outer * plan.keep * plan.inner + inner;
+    if (plan.isCompact)
+      return sortCompactly();
     if (plan.words == 0) {
       orderByComparator();
     } else if (plan.candidates) {
@@ -135,11 +137,55 @@ private:
     return true;
   }
 
-  void sortByKeys() {
-    for (int64_t i = 0; i < plan.length; i += kItemLanes) {
+  /// Of the `count` elements from `first`, whose keys have just been computed.
+  void makeItems(int64_t first, int64_t count) {
+    for (int64_t i = 0; i < count; i += kItemLanes) {
       auto words = __builtin_convertvector((load<uint32_t, kItemLanes>(keys + i)), Vector<uint64_t>);
-      store(items + i, words << 32 | (iota<uint64_t>() + uint64_t(i)));
+      store(items + first + i, words << 32 | (iota<uint64_t>() + uint64_t(first + i)));
     }
+  }
+
+  /// Keys are made a chunk at a time, and each operand passes through the half of the items that held them.
+  void sortCompactly() {
+    if (plan.keysMaySuffice) {
+      uint32_t *chunk = keys;
+      keys = reinterpret_cast<uint32_t *>(items);
+      computeKeys(launch, from, plan.length, keys, 0);
+      bool isSorted = plan.isFloat ? sortKeysAlone<true>() : sortKeysAlone<false>();
+      keys = chunk;
+      if (isSorted)
+        return;
+    }
+    for (int64_t first = 0; first < plan.length; first += SortPlan::kChunk) {
+      int64_t count = min(SortPlan::kChunk, plan.length - first);
+      computeKeys(launch, from + first * plan.inner, count, keys, 0);
+      makeItems(first, count);
+    }
+    sortItems(items, plan.length);
+    for (int64_t operand = 0; operand < plan.operands; ++operand)
+      if (widths[operand] == 4)
+        arrangeThroughItems<uint32_t>(operand);
+      else if (widths[operand] == 2)
+        arrangeThroughItems<uint16_t>(operand);
+      else
+        arrangeThroughItems<uint8_t>(operand);
+  }
+
+  template <typename T> void arrangeThroughItems(int64_t operand) {
+    const T *input = static_cast<T *>(launch->slots[operand]) + from;
+    T *output = static_cast<T *>(launch->slots[plan.operands + operand]) + to;
+    uint64_t *sorted = items;
+    int64_t keep = plan.keep, stride = plan.inner;
+    SNUG_PLAIN_LOOP
+    for (int64_t i = 0; i < keep; ++i)
+      sorted[i] = itemOf(input[uint32_t(sorted[i]) * stride], uint32_t(sorted[i]));
+    SNUG_PLAIN_LOOP
+    for (int64_t i = 0; i < keep; ++i)
+      output[i * stride] = T(sorted[i] >> 32);
+  }
+
+  void sortByKeys() {
+    makeItems(0, plan.length);
     sortItems(items, plan.length);
     if (plan.words > 1)
       breakTies(items, plan.length, 1);

@@ -106,6 +106,8 @@ private:
       return {SNUG_GPU_CONSTANTS, 0, plan.constantOffsets[buffer.index]};
     case Storage::Arena:
       return {SNUG_GPU_ARENA, 0, buffer.offset};
+    case Storage::Borrowed:
+      return {SNUG_GPU_OUTPUT, buffer.index, buffer.offset};
     case Storage::Frame:
       break;
     }

@@ -23,7 +23,7 @@ Schedule scheduleGraph(const Graph &graph, RegionContext context, const Processo
         traits[group.root].role == Role::Whole ? formLibraryKernel(graph, traits, group.root)
                                                : formLoopKernel(graph, traits, grouping, int(number), context));
     GroupCost cost = costOfGroup(graph, traits, group, machine);
-    operation.kernel->threads = machine.threadsFor(cost.seconds);
+    operation.kernel->threads = cost.within(machine).threadsFor(cost.seconds);
     operation.flops = cost.flops;
     operation.bytesMoved = cost.bytesMoved;
   }

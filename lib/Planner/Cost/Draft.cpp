@@ -34,11 +34,11 @@ double secondsOfShortRuns(const Shape &whole, const Shape &part, const Machine &
 void findPeak(Draft &draft, Measure measure) {
   std::vector<double> changes(draft.steps.size() + 1);
   for (Draft::Step &step : draft.steps)
-    step.liveBytes = step.innerBytes;
+    step.liveBytes = step.borrows ? 0 : step.innerBytes;
   for (const Draft::Lifetime &lifetime : draft.lifetimes)
     if (measure == Measure::LargestBuffer) {
       draft.steps[lifetime.first].liveBytes = std::max(draft.steps[lifetime.first].liveBytes, lifetime.bytes);
-    } else {
+    } else if (!lifetime.borrows) {
       changes[lifetime.first] += double(lifetime.bytes);
       changes[lifetime.last + 1] -= double(lifetime.bytes);
     }
@@ -74,7 +74,7 @@ void addKernelTimes(Draft &draft, const Machine &machine) {
         return int64_t(touched == lastTouched.end() ? double(step.liveBytes) / 2
                                                     : std::min(clock - touched->second, footprint));
       });
-      step.seconds = machine.elapsed(cost.seconds, cost.points);
+      step.seconds = cost.within(machine).elapsed(cost.seconds, cost.points);
       draft.flops += cost.flops;
       clock += cost.bytesMoved;
     }
@@ -132,7 +132,7 @@ int64_t Estimator::workspaceOf(const Draft &draft, const Group &group, const Mac
       draft.graph[group.root].op == Op::Opaque)
     return 0;
   GroupCost cost = costOfGroup(draft.graph, draft.traits, group, machine);
-  int threads = machine.threadsFor(cost.seconds);
+  int threads = cost.within(machine).threadsFor(cost.seconds);
   if (main.isContraction)
     return cost.workspace * threads;
   Kernel kernel = *formLibraryKernel(draft.graph, draft.traits, group.root).kernel;

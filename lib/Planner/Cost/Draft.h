@@ -21,7 +21,15 @@ struct Setting {
   int threads = 1;
   /// For each result, the parameter whose buffer it must end in, or -1. Results past its end have none.
   SmallVector<int, 4> ties;
+  /// For a block of a larger graph: the parameters that are temporaries and die in it, and which results are
+  /// temporaries. Both count towards its peak.
+  SmallVector<int, 4> dying;
+  SmallVector<bool, 4> held;
+  /// For the entry, whose temporaries may borrow the results that are tied to nothing.
+  bool lends = false;
 
+  bool isHeld(size_t result) const { return result < held.size() && held[result]; }
+  bool operator==(const Setting &) const = default;
   Setting inside(const Node &node, size_t region) const;
 };
 
@@ -32,6 +40,9 @@ struct Cost {
   double seconds = 0, flops = 0;
   /// Of temporaries.
   int64_t peakBytes = 0;
+
+  /// Less for the fastest within `target`, and among those over it for the smallest.
+  std::pair<int64_t, double> rankFor(int64_t target) const { return {std::max(peakBytes, target), seconds}; }
 };
 
 struct Draft : Cost {
@@ -40,11 +51,21 @@ struct Draft : Cost {
     Value value;
     int first = 0, last = 0;
     int64_t bytes = 0;
+    /// A parameter or a result: no move can make it smaller.
+    bool isPort = false;
+    /// It lies in a result, and adds nothing to the peak.
+    bool borrows = false;
+
+    bool isParameter(const Graph &graph) const { return value.node < graph.parameterCount; }
   };
   struct Step {
     double seconds = 0;
     /// All temporaries alive, and the share of them that is the step's own workspace, or is inside its regions.
     int64_t liveBytes = 0, innerBytes = 0;
+    /// Its inner bytes lie in a result, and are not among those alive.
+    bool borrows = false;
+
+    int64_t outerBytes() const { return liveBytes - (borrows ? 0 : innerBytes); }
   };
 
   Draft(Region region, std::vector<Move> moves);
@@ -60,6 +81,10 @@ struct Draft : Cost {
   int peakStep = 0;
   /// Some array is copied, because it could not be updated in place or made where it must end.
   bool copies = false;
+  /// The results among those. Each waits in a temporary until the end.
+  SmallVector<int, 2> copiedResults;
+  /// A parameter that a result must end in is among them.
+  bool copiesTied = false;
 };
 using DraftRef = std::shared_ptr<const Draft>;
 
@@ -68,7 +93,7 @@ enum class Measure : uint8_t { Arena, LargestBuffer };
 
 class Estimator {
 public:
-  Estimator(const Target &target, Measure measure) : processor(*target.processor), measure(measure), target(target) {}
+  Estimator(const Target &target, Measure measure) : processor(target.priced()), measure(measure), target(target) {}
 
   DraftRef draft(Region region, const Setting &setting, std::vector<Move> moves = {});
   DraftRef draft(Graph graph, const Setting &setting, std::vector<Move> moves = {}) {
@@ -86,6 +111,8 @@ public:
   const Measure measure;
   /// Nodes estimated so far: a clock that is the same on every machine.
   int64_t work = 0;
+  /// Set when a search for a smaller draft stops with moves left to try.
+  bool ranOutOfWork = false;
   decltype(PlanOptions::onRejection) onRejection;
 
 private:

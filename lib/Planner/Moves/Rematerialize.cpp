@@ -34,9 +34,6 @@ llvm::DenseSet<NodeId> continuedLoops(const Graph &graph) {
   return loops;
 }
 
-/// Nothing is known of what an opaque call costs, or of whether it gives the same twice.
-bool runsOnce(const Node &node) { return node.op == Op::Opaque || hasEffect(node); }
-
 class Rematerializer {
 public:
   Rematerializer(const Draft &draft, int64_t target)
@@ -90,7 +87,8 @@ private:
       firstAfter.try_emplace(draft.traits.storageOf(result), int(groups.size()));
     for (const Draft::Lifetime &lifetime : draft.lifetimes) {
       int before = lastBefore.lookup_or(lifetime.value, lifetime.first);
-      if (before < peak && lifetime.last >= peak && homeOf(lifetime.value) < peak)
+      if (!lifetime.isParameter(graph) && !lifetime.borrows && before < peak && lifetime.last >= peak &&
+          homeOf(lifetime.value) < peak)
         candidates.push_back(
             {lifetime.value, lifetime.bytes, before, firstAfter.lookup_or(lifetime.value, lifetime.last + 1)});
     }

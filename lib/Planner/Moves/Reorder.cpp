@@ -30,7 +30,7 @@ public:
         }
       }
     for (const Draft::Lifetime &lifetime : draft.lifetimes) {
-      gains[lifetime.first] -= lifetime.bytes;
+      gains[lifetime.first] -= lifetime.isParameter(draft.graph) ? 0 : lifetime.bytes;
       Held &held = values[lifetime.value];
       held.bytes = lifetime.bytes;
       held.readersLeft = int(held.readers.size());
@@ -172,6 +172,19 @@ Graph withReadersFirst(const Graph &graph, ArrayRef<int> ties) {
         ready.emplace(readersLeft[user] > 0, user);
   }
   return copyInOrder(graph, order);
+}
+
+Graph withNodeStored(const Graph &graph, NodeId id) {
+  Builder b;
+  ValueMap map(graph);
+  for (NodeId other = 0; other < graph.size(); ++other) {
+    b.source = graph[other].source;
+    map[other] = b.clone(graph[other], map(graph[other].operands));
+    if (other == id)
+      for (Value &made : map[id])
+        made = b.add(Op::Materialize, {made}, {graph[id].shapes[made.result]}).front();
+  }
+  return b.finish(map(graph.results));
 }
 
 Graph inOrderOfDemand(const Graph &graph) { return copyInOrder(graph, {}); }

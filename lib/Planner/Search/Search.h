@@ -7,7 +7,7 @@
 
 #pragma once
 
-#include "Cost/Draft.h"
+#include "Front.h"
 #include "Tiling/TileLoops.h"
 
 #include <llvm/ADT/DenseSet.h>
@@ -15,10 +15,15 @@
 namespace snug {
 
 constexpr int64_t kNoLimit = INT64_MAX;
+/// The nodes that `speedUp` may estimate: a fixed number, plus some for each node. A million take about a second.
+constexpr int64_t kSpeedWork = 60'000, kSpeedWorkPerModuleNode = 16;
+/// A plan that much slower than the fastest would look like a hang.
+constexpr double kMostSlowdown = 100, kNegligibleSeconds = 0.1;
 
 class Search {
 public:
-  Search(Estimator &estimator, double slowestSeconds) : estimator(estimator), slowestSeconds(slowestSeconds) {}
+  Search(Estimator &estimator, Fronts &fronts, double slowestSeconds)
+      : estimator(estimator), fronts(fronts), slowestSeconds(slowestSeconds) {}
 
   /// Lets the searches estimate this many more nodes.
   void allowWork(int64_t nodes) { deadline = estimator.work + nodes; }
@@ -29,7 +34,14 @@ public:
   /// Ever smaller drafts. If `target` can be met, only the last does, and it is the fastest found that does.
   std::vector<DraftRef> shrink(DraftRef start, const Setting &setting, int64_t target);
 
+  /// As `shrink` and then `speedUp`, or by layers if that is better.
+  std::vector<DraftRef> approach(Front &front, int64_t target);
+  /// Null if the graph has no layers. With no limit, the fastest draft.
+  DraftRef byLayers(Front &front, int64_t target);
+
 private:
+  friend class LayerSearch;
+
   /// A tile group with loops chosen for its stages.
   struct Tiled {
     Value seed;
@@ -51,6 +63,11 @@ private:
   DraftRef after(const Draft &draft, Graph graph, const Setting &setting, ArrayRef<Move> moves);
   DraftRef withRegions(const Draft &draft, NodeId id, ArrayRef<DraftRef> regions, const Setting &setting);
 
+  /// The fastest draft within `target`, or else the smallest. Searches only if it has not done so for a like target.
+  DraftRef within(Front &front, int64_t target);
+  /// The same, with an allowance of work of its own, of which it gets the share `effort`.
+  DraftRef planBlock(Front &front, int64_t target, double effort);
+
   /// Calls `visit` for each distinct group that tiles `seed`.
   void forEachTileGroup(const Draft &draft, Value seed, int64_t limit, bool tryGlobal,
                         llvm::function_ref<void(TileOptions, TileGroup)> visit);
@@ -64,14 +81,19 @@ private:
   DraftRef speedUpLoop(DraftRef draft, NodeId id, const Setting &setting, int64_t limit);
 
   Estimator &estimator;
+  Fronts &fronts;
   /// No draft may take longer.
   double slowestSeconds;
   int64_t deadline = 0;
   /// How many searches enclose this one.
   int depth = 0;
+  NodeId longestLayered = INT32_MAX;
   /// Regions that `speedUp` has been through.
   llvm::DenseMap<const Graph *, std::weak_ptr<const Graph>> tuned;
 };
+
+/// With those of its loops' bodies.
+int64_t nodesIn(const Graph &graph, int depth = 0);
 
 /// Equal for the corresponding values of a network's layers, which then get the same treatment.
 uint64_t signatureOf(const Graph &graph, Value value);

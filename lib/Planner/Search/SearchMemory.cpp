@@ -73,6 +73,11 @@ public:
         proposeSinking(group.root);
     if (isControlFlow(graph[root].op))
       proposeForLoop(root);
+    // Until the epilogue runs, its outputs can be borrowed.
+    if (const Group &group = draft.grouping.groups[draft.peakStep];
+        setting.lends && group.outputs.size() > 1 && !group.folds.empty() && !draft.grouping.kept[group.mainNode()])
+      offer(withNodeStored(graph, group.mainNode()),
+            {graph[root].source, "a sum: stored before the results that are made from it"});
     offer(withEagerConsumers(draft), {0, "operations that free memory: run as early as they can"});
     offer(inOrderOfDemand(graph), {0, "operations: put off until they are needed"});
     for (Rewrite &rewrite : rematerializeAcrossPeak(draft, target))
@@ -110,7 +115,7 @@ private:
   std::vector<Value> seedsAtPeak() const {
     llvm::MapVector<uint64_t, std::pair<int64_t, Value>> kinds;
     for (const Draft::Lifetime &lifetime : draft.lifetimes)
-      if (lifetime.first <= draft.peakStep && lifetime.last >= draft.peakStep)
+      if (!lifetime.isPort && lifetime.first <= draft.peakStep && lifetime.last >= draft.peakStep)
         kinds.try_emplace(signatureOf(graph, lifetime.value), 0, lifetime.value).first->second.first += lifetime.bytes;
     auto sorted = kinds.takeVector();
     llvm::stable_sort(sorted, [](const auto &a, const auto &b) { return a.second.first > b.second.first; });
@@ -203,13 +208,11 @@ private:
     const Node &node = outer.graph[id];
     const Draft::Step &step = outer.steps[outer.grouping.home[id]];
     llvm::SaveAndRestore nested(search.depth, search.depth + 1);
-    int64_t left =
-        std::max(target - step.liveBytes + step.innerBytes, std::min(target / kLeastLoopShare, step.innerBytes / 2));
+    int64_t left = std::max(target - step.outerBytes(), std::min(target / kLeastLoopShare, step.innerBytes / 2));
     SmallVector<DraftRef, 2> regions;
     for (auto [number, region] : llvm::enumerate(node.regions)) {
-      Setting inner = setting.inside(node, number);
-      regions.push_back(
-          search.shrink(search.estimator.draft(region, inner), inner, left / search.estimator.framesOf(node)).back());
+      Front &front = search.fronts.of(region, setting.inside(node, number));
+      regions.push_back(search.within(front, left / search.estimator.framesOf(node)));
     }
     return search.withRegions(outer, id, regions, setting);
   }
@@ -262,6 +265,7 @@ std::vector<DraftRef> Search::shrink(DraftRef start, const Setting &setting, int
         break;
     }
   }
+  estimator.ranOutOfWork |= !complete && depth == 0 && trail.back()->peakBytes > target && !hasTime();
   if (complete)
     trail.push_back(std::move(complete));
   return trail;

@@ -37,8 +37,10 @@ bool updatesInPlace(const Graph &body, int carry) {
 }
 
 /// Workers share a loop's carries, so one that wrote all of a carry would undo the others' work.
-bool updatesCarriesInPlace(const Graph &body) {
-  return llvm::all_of(llvm::seq(int(body.results.size())), [&](int carry) { return updatesInPlace(body, carry); });
+bool updatesCarriesInPlace(const Draft &draft) {
+  const Graph &body = draft.graph;
+  return !draft.copiesTied &&
+         llvm::all_of(llvm::seq(int(body.results.size())), [&](int carry) { return updatesInPlace(body, carry); });
 }
 
 } // namespace
@@ -74,7 +76,7 @@ DraftRef Search::withRegions(const Draft &draft, NodeId id, ArrayRef<DraftRef> r
   Node node = draft.graph[id];
   std::vector<Move> moves;
   for (auto [region, inner] : llvm::zip_equal(node.regions, regions)) {
-    if (node.op == Op::For && node.as<ForAttrs>().workers > 1 && !updatesCarriesInPlace(inner->graph))
+    if (node.op == Op::For && node.as<ForAttrs>().workers > 1 && !updatesCarriesInPlace(*inner))
       continue;
     region = inner->region;
     llvm::append_range(moves, inner->moves);
@@ -88,7 +90,7 @@ DraftRef Search::tileForSpeed(DraftRef draft, const Setting &setting, int64_t li
   for (bool isFirst = depth == 0; hasTime(); isFirst = false) {
     const Draft::Lifetime *largest = nullptr;
     for (const Draft::Lifetime &lifetime : draft->lifetimes)
-      if (lifetime.bytes >= (largest ? largest->bytes + 1 : estimator.processor.leastTiledBytes))
+      if (!lifetime.isPort && lifetime.bytes >= (largest ? largest->bytes + 1 : estimator.processor.leastTiledBytes))
         if (auto known = recipes.find(signatureOf(draft->graph, lifetime.value));
             known == recipes.end() || known->second)
           largest = &lifetime;
@@ -136,7 +138,7 @@ DraftRef Search::speedUpLoop(DraftRef draft, NodeId id, const Setting &setting, 
   const Node &node = draft->graph[id];
   const Draft::Step &step = draft->steps[draft->grouping.home[id]];
   int workers = estimator.framesOf(node);
-  int64_t innerLimit = limit == kNoLimit ? kNoLimit : (limit - step.liveBytes + step.innerBytes) / workers;
+  int64_t innerLimit = limit == kNoLimit ? kNoLimit : std::max(limit - step.outerBytes(), step.innerBytes) / workers;
   SmallVector<DraftRef, 2> regions;
   bool changed = false;
   for (auto [number, region] : llvm::enumerate(node.regions)) {

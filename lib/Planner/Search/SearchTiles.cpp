@@ -2,6 +2,7 @@
 
 #include "Search.h"
 
+#include "Tiling/InPlace.h"
 #include "snug/Support/Hash.h"
 
 #include <fmt/format.h>
@@ -61,6 +62,8 @@ public:
   SizeSearch(Search &search, const Draft &draft, const TileGroup &group, const TileGroup::Stage &stage, int threads,
              int64_t allowance)
       : search(search), graph(draft.graph), group(group), stage(stage), setting{threads, {}}, allowance(allowance) {
+    for (Value old : stage.overwritten)
+      setting.ties.push_back(old ? int(stage.numberOfInput(old)) : -1);
     for (NodeId id : stage.nodes)
       if (draft.grouping.kept[id] && group.members.find(id)->second.factor.kind != Factor::Kind::Reduced)
         bytesPerUnit = std::max(bytesPerUnit, graph[id].shape().bytes() / group.units);
@@ -173,6 +176,8 @@ void Search::forEachTileGroup(const Draft &draft, Value seed, int64_t limit, boo
     TileOptions options = pending[next];
     estimator.work += draft.graph.size() / 8;
     std::optional<TileGroup> group = findTileGroup(draft.graph, draft.traits, users, seed, options);
+    for (const TileGroup::Stage &stage : group ? ArrayRef(group->stages) : ArrayRef<TileGroup::Stage>())
+      estimator.work += int64_t(stage.nodes.size()) / 2;
     auto addVariant = [&](bool TileOptions::*flag) -> TileOptions & {
       TileOptions &variant = pending.emplace_back(options);
       variant.*flag = !(options.*flag);
@@ -184,6 +189,8 @@ void Search::forEachTileGroup(const Draft &draft, Value seed, int64_t limit, boo
       if (group && tryGlobal && !options.global && group->metSmallLimit)
         addVariant(&TileOptions::global).largeBytes = std::min(options.largeBytes, limit / 8);
     }
+    if (options.recompute && options.halos && !options.global && group && group->metSmallLimit && tryGlobal)
+      addVariant(&TileOptions::global).largeBytes = std::min(options.largeBytes, limit / 8);
     if (group && group->crossesStages && options.recompute)
       addVariant(&TileOptions::recompute);
     if (!group)
@@ -196,14 +203,19 @@ void Search::forEachTileGroup(const Draft &draft, Value seed, int64_t limit, boo
   // Few loops are quick to size, and as a rule the best.
   llvm::stable_sort(found,
                     [](const auto &a, const auto &b) { return a.second.stages.size() < b.second.stages.size(); });
-  for (auto &[options, group] : found)
-    if (hasTime())
-      visit(options, std::move(group));
-    else
+  for (auto left = int64_t(found.size()); auto &[options, group] : found) {
+    if (!hasTime()) {
       dismiss(options, "the search had used up its allowance of work");
+      continue;
+    }
+    // Tiles within tiles would take all the work, and leave none for the other dimensions.
+    llvm::SaveAndRestore share(deadline, estimator.work + (deadline - estimator.work) / std::min<int64_t>(left--, 3));
+    visit(options, std::move(group));
+  }
 }
 
 Search::Tiled Search::chooseLoops(const Draft &draft, const Setting &setting, Tiled tiled, int64_t allowance) {
+  findOverwrittenInputs(draft, setting, tiled.group);
   tiled.stages.clear();
   tiled.tilings.clear();
   tiled.oldSeconds = tiled.newSeconds = 0;

@@ -5,6 +5,7 @@
 #include "PartialSums.h"
 #include "snug/Fusion/Traits.h"
 #include "snug/Graph/Effects.h"
+#include "snug/Graph/Equality.h"
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
@@ -14,24 +15,6 @@
 namespace snug {
 namespace {
 
-/// The comparison that ends a loop is a few operations deep.
-constexpr int kDeepestCondition = 12;
-
-bool computeAlike(const Graph &a, Value x, const Graph &b, Value y, int depth) {
-  const Node &first = a[x], &second = b[y];
-  if (depth == 0 || first.op != second.op || x.result != y.result || first.shapes != second.shapes ||
-      first.operands.size() != second.operands.size() ||
-      (first.attributes && !(*first.attributes == *second.attributes)))
-    return false;
-  if (first.op == Op::Parameter)
-    return x == y;
-  if (!first.regions.empty() && (first.op != Op::Reduce || !simpleCombiner(*first.regions[0]) ||
-                                 simpleCombiner(*first.regions[0]) != simpleCombiner(*second.regions[0])))
-    return false;
-  return llvm::all_of(llvm::zip_equal(first.operands, second.operands),
-                      [&](auto pair) { return computeAlike(a, std::get<0>(pair), b, std::get<1>(pair), depth - 1); });
-}
-
 /// Whether the condition is `any(p)` and every carry is `select(p, new, old)`, with p along the carry's batch
 /// dimension.
 bool holdsFinishedStill(const Node &loop, const Factor &factor) {
@@ -40,6 +23,7 @@ bool holdsFinishedStill(const Node &loop, const Factor &factor) {
   if (any.op != Op::Reduce || simpleCombiner(*any.regions[0]) != ScalarOp::Or || any.dims().size() != 1 ||
       condition[any.operands[1]].op != Op::Constant || condition[any.operands[1]].as<Tensor>().bitsAt(0) != 0)
     return false;
+  std::vector<NodeId> tested = counterpartsIn(condition, body);
   for (auto [carry, result] : llvm::enumerate(body.results)) {
     if (!body[result].is(ScalarOp::Select) || body[result].operands[2].node != NodeId(carry) ||
         factor.resultDims[carry] == kWhole)
@@ -47,7 +31,7 @@ bool holdsFinishedStill(const Node &loop, const Factor &factor) {
     Value running = body[result].operands[0];
     if (body[running].op == Op::Broadcast && body[running].dims() == Dims{factor.resultDims[carry]})
       running = body[running].operands[0];
-    if (!computeAlike(condition, any.operands[0], body, running, kDeepestCondition))
+    if (Value{tested[running.node], running.result} != any.operands[0])
       return false;
   }
   return true;

@@ -7,6 +7,7 @@
 #include "snug/Fusion/Traits.h"
 
 #include <llvm/ADT/STLExtras.h>
+#include <numeric>
 
 namespace snug {
 namespace {
@@ -66,6 +67,11 @@ int64_t extentOf(const Graph &graph, const Node &node, const Factor &factor) {
     if (int dim = factor.operands[operand].dim; dim != kWhole)
       return graph.shapeOf(node.operands[operand]).dims[dim];
   return 0;
+}
+
+int64_t grainOf(const Graph &graph, const Node &node, const Factor &factor) {
+  int64_t extent = extentOf(graph, node, factor);
+  return extent / std::gcd(extent, factor.mostTiles);
 }
 
 int64_t fractionOf(int64_t extent, int64_t part, int64_t whole) {

@@ -39,6 +39,9 @@ std::optional<Factor> factorOfOperand(const Graph &graph, NodeId id, int operand
 /// The extent that tiles must cover for a node's result to be complete: the first result that has the factor.
 int64_t extentOf(const Graph &graph, const Node &node, const Factor &factor);
 
+/// For a regrouped factor, how many elements of that extent must stay together.
+int64_t grainOf(const Graph &graph, const Node &node, const Factor &factor);
+
 /// The same fraction of `extent` as `part` is of `whole`, which must come out exact.
 int64_t fractionOf(int64_t extent, int64_t part, int64_t whole);
 

@@ -10,6 +10,8 @@
 
 #include "PostOrder.h"
 
+#include <llvm/Support/MathExtras.h>
+
 namespace snug {
 namespace {
 
@@ -24,10 +26,13 @@ struct Extent {
 class BodyBuilder {
 public:
   BodyBuilder(Builder &b, const Graph &graph, const TileGroup &group, const TileGroup::Stage &stage,
-              ArrayRef<Value> inputs, TileRange range)
+              ArrayRef<Value> inputs, ArrayRef<Value> carries, TileRange range)
       : b(b), graph(graph), group(group), stage(stage), range(range), clones(graph.size()) {
     for (auto [outside, inside] : llvm::zip_equal(stage.inputs, inputs))
       wholes[outside] = inside;
+    for (auto [old, output, carry] : llvm::zip(stage.overwritten, stage.outputs, carries))
+      if (old)
+        carried[{old, memberOf(output.node).factor.resultDims[output.result]}] = carry;
   }
 
   Values run(ReducedEmitter addReduced) {
@@ -62,17 +67,29 @@ private:
   int64_t perUnit(NodeId id) const { return memberOf(id).span / group.units; }
   Extent plainExtent(NodeId id) const { return {0, perUnit(id) * range.units}; }
 
+  /// A position of a regrouped node, which must lie between two grains, as one of its operand's.
+  int64_t regrouped(NodeId id, size_t operand, int64_t position) const {
+    const Factor &factor = memberOf(id).factor;
+    return fractionOf(graph.shapeOf(graph[id].operands[operand]).dims[factor.operands[operand].dim], position,
+                      extentOf(graph, graph[id], factor));
+  }
+
+  /// Only a reshape, of the regrouped nodes, takes a halo. A loop's results may each count their elements differently.
+  bool isAlwaysPlain(NodeId id) const {
+    return memberOf(id).factor.kind == Factor::Kind::Regrouped && graph[id].op != Op::Reshape;
+  }
+
   int64_t operandPerUnit(NodeId id, size_t operand) const {
     const Factor &factor = memberOf(id).factor;
     if (factor.kind == Factor::Kind::Regrouped)
-      return graph.shapeOf(graph[id].operands[operand]).dims[factor.operands[operand].dim] / group.units;
+      return regrouped(id, operand, perUnit(id));
     return perUnit(id) * factor.operands[operand].scale;
   }
 
   Extent extentOfOperand(NodeId id, size_t operand) {
     const Factor &factor = memberOf(id).factor;
     if (factor.kind == Factor::Kind::Regrouped)
-      return {0, operandPerUnit(id, operand) * range.units};
+      return {regrouped(id, operand, extents[id].begin), regrouped(id, operand, extents[id].end)};
     const Link &link = factor.operands[operand];
     Extent own = extents[id];
     return {own.begin * link.scale + link.offset, (own.end - 1) * link.scale + link.offset + link.reach};
@@ -83,9 +100,13 @@ private:
   }
 
   void widen(NodeId id, Extent needed) {
-    // It has no halo, and `needed` counts the elements of only one of its results.
-    if (memberOf(id).factor.kind == Factor::Kind::Regrouped)
+    if (isAlwaysPlain(id)) {
       needed = plainExtent(id);
+    } else if (const Factor &factor = memberOf(id).factor; factor.kind == Factor::Kind::Regrouped) {
+      int64_t grain = grainOf(graph, graph[id], factor);
+      needed = {llvm::divideFloorSigned(needed.begin, grain) * grain,
+                llvm::divideCeilSigned(needed.end, grain) * grain};
+    }
     Extent &hull = extents.try_emplace(id, needed).first->second;
     hull = {std::min(hull.begin, needed.begin), std::max(hull.end, needed.end)};
   }
@@ -100,7 +121,7 @@ private:
   }
 
   Value partOfTile(Value value, Extent needed) {
-    if (memberOf(value.node).factor.kind == Factor::Kind::Regrouped)
+    if (isAlwaysPlain(value.node))
       return tiles[value.node][value.result];
     int64_t begin = extents[value.node].begin;
     return b.sliceDim(tiles[value.node][value.result], memberOf(value.node).factor.resultDims[value.result],
@@ -146,7 +167,8 @@ private:
       return b.undefined(shape);
 
     int64_t scale = operandPerUnit(id, number);
-    Value source = whole(operand), start = startOf(scale, needed.begin);
+    Value carry = carried.lookup({operand, dim}), source = carry ? carry : whole(operand),
+          start = startOf(scale, needed.begin);
     Value &slice = slices[{source, start, dim, needed.size()}];
     if (slice)
       return slice;
@@ -198,6 +220,8 @@ private:
   llvm::DenseMap<NodeId, Extent> extents;
   llvm::DenseMap<NodeId, Values> tiles;
   llvm::DenseMap<Value, Value> wholes;
+  /// For an input that is being overwritten along a dimension, the carry that still holds this tile of it.
+  llvm::DenseMap<std::pair<Value, int>, Value> carried;
   llvm::DenseMap<std::pair<int64_t, int64_t>, Value> starts;
   llvm::DenseMap<std::tuple<Value, Value, int, int64_t>, Value> slices;
 };
@@ -217,8 +241,8 @@ Values startsAlong(Builder &b, int rank, int dim, Value start) {
 }
 
 Values addTileBody(Builder &b, const Graph &graph, const TileGroup &group, const TileGroup::Stage &stage,
-                   ArrayRef<Value> inputs, TileRange range, ReducedEmitter addReduced) {
-  return BodyBuilder(b, graph, group, stage, inputs, range).run(addReduced);
+                   ArrayRef<Value> inputs, ArrayRef<Value> carries, TileRange range, ReducedEmitter addReduced) {
+  return BodyBuilder(b, graph, group, stage, inputs, carries, range).run(addReduced);
 }
 
 } // namespace snug

@@ -20,7 +20,7 @@ using ReducedEmitter = llvm::function_ref<void(NodeId node, Values operands)>;
 /// Adds the stage's nodes on tiles, and returns the tile, or the partial sum, of each output of a node that is not
 /// reduced.
 Values addTileBody(Builder &b, const Graph &graph, const TileGroup &group, const TileGroup::Stage &stage,
-                   ArrayRef<Value> inputs, TileRange range, ReducedEmitter addReduced);
+                   ArrayRef<Value> inputs, ArrayRef<Value> carries, TileRange range, ReducedEmitter addReduced);
 
 /// `index * scale + offset`, on S64 scalars.
 Value addAffine(Builder &b, Value index, int64_t scale, int64_t offset);

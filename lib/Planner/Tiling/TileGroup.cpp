@@ -62,8 +62,10 @@ public:
       for (NodeId id : stage.nodes) {
         const auto &[factor, span] = group.members[id];
         group.units = std::gcd(group.units, span);
-        if (factor.kind == Factor::Kind::Regrouped)
-          group.units = std::gcd(group.units, factor.mostTiles);
+        if (factor.kind == Factor::Kind::Regrouped) {
+          int64_t grain = grainOf(graph, graph[id], factor);
+          group.units = std::gcd(group.units, span % grain == 0 ? span / grain : 1);
+        }
       }
     return group.units > 1 ? std::optional(std::move(group)) : std::nullopt;
   }
@@ -92,8 +94,12 @@ private:
       if (traits[traits.storageOf({id, 0})].role == Role::Leaf)
         return;
       int64_t common = std::gcd(divisor, factor->mostTiles);
-      if (options.halos || common == 1 || (smallSteps > 0 && common < divisor && !options.global))
+      if ((options.halos && graph[id].op != Op::Reshape) || common == 1)
         return;
+      if (smallSteps > 0 && common < divisor && !options.global) {
+        group.metSmallLimit = true;
+        return;
+      }
       divisor = common;
     }
     group.members[id].factor = std::move(*factor);

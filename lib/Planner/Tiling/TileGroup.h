@@ -19,6 +19,7 @@
 #include "snug/Fusion/Traits.h"
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/STLExtras.h>
 
 namespace snug {
 
@@ -52,6 +53,10 @@ struct TileGroup {
     std::vector<NodeId> nodes;
     /// The values that it reads from outside, and those that it delivers in full. Both ascend.
     Values inputs, outputs;
+    /// Empty, or for each output the input that it is written over, or null. See InPlace.h.
+    Values overwritten;
+
+    size_t numberOfInput(Value input) const { return llvm::lower_bound(inputs, input) - inputs.begin(); }
   };
 
   /// A node as the loops and the rest of the graph must copy it.

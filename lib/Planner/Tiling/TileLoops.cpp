@@ -81,8 +81,8 @@ public:
   Graph run() {
     for (Value input : stage.inputs)
       inputs.push_back(outer.parameter(graph.shapeOf(input)));
-    for (Value output : stage.outputs)
-      addCarry(output);
+    for (size_t number = 0; number < stage.outputs.size(); ++number)
+      addCarry(number);
     outer.source = graph[stage.outputs.back()].source;
     if (parts > 1)
       addLoopOverParts();
@@ -116,6 +116,8 @@ private:
 
   /// Each is an input of the stage, or is cloned from its inputs.
   Values initialOf(NodeId id) {
+    if (Accumulator::initialOperands(graph[id]).empty())
+      return {};
     ValueMap map(graph);
     PostOrder order(graph.size());
     auto lookUp = [&](Value value) {
@@ -139,10 +141,13 @@ private:
     return initial;
   }
 
-  void addCarry(Value output) {
+  void addCarry(size_t number) {
+    Value output = stage.outputs[number];
     outer.source = graph[output].source;
     if (isSummed(group, output))
       carries.push_back(sumOf(output).start(outer, {}).front());
+    else if (Value old = stage.overwritten.empty() ? Value() : stage.overwritten[number])
+      carries.push_back(inputs[stage.numberOfInput(old)]);
     else if (!isReduced(group, output.node))
       carries.push_back(outer.undefined(graph.shapeOf(output)));
     else if (output.result == 0)
@@ -150,11 +155,12 @@ private:
   }
 
   Values addTile(Builder &b, TileRange range, Value part, Values carried, ArrayRef<Value> invariants) const {
-    Values tiles = addTileBody(b, graph, group, stage, invariants, range, [&](NodeId id, Values operands) {
-      size_t first = llvm::lower_bound(stage.outputs, Value{id, 0}) - stage.outputs.begin();
-      ArrayRef<Value> sums = ArrayRef(carried).slice(first, graph[id].resultCount());
-      llvm::copy(accumulatorOf(id).add(b, sums, std::move(operands), part), carried.begin() + first);
-    });
+    Values tiles =
+        addTileBody(b, graph, group, stage, invariants, Values(carried), range, [&](NodeId id, Values operands) {
+          size_t first = llvm::lower_bound(stage.outputs, Value{id, 0}) - stage.outputs.begin();
+          ArrayRef<Value> sums = ArrayRef(carried).slice(first, graph[id].resultCount());
+          llvm::copy(accumulatorOf(id).add(b, sums, std::move(operands), part), carried.begin() + first);
+        });
     const Value *tile = tiles.begin();
     for (auto [output, carry] : llvm::zip_equal(stage.outputs, carried)) {
       if (isReduced(group, output.node))

@@ -23,6 +23,8 @@ namespace snug {
 namespace {
 
 constexpr int kLargestClonedCone = 200;
+/// A node may be made in every stage, so a deeper group would take quadratic time. No search would use it.
+constexpr size_t kDeepestGroup = 48;
 
 bool makesLarge(const Node &node, int64_t largeBytes) {
   return llvm::any_of(node.shapes, [&](const Shape &shape) { return weightOf(shape) >= largeBytes; });
@@ -38,6 +40,8 @@ public:
   void run() {
     for (NodeId id = 0; id < graph.size(); ++id)
       learn(id);
+    if (group.stages.size() > kDeepestGroup)
+      return group.stages.clear();
     for (Value result : graph.results)
       needWhole(result);
     for (NodeId id = graph.size(); id-- > 0;)

@@ -72,9 +72,10 @@ function prepare(report) {
   });
   report.temps = report.buffers.filter((buffer) => buffer.kind === "temp").sort((a, b) => b.size - a.size);
   report.boxes = report.temps.map((buffer) => ({ buffer, offset: buffer.offset }));
-  for (const buffer of report.buffers.filter((each) => each.kind === "frame" && each.parent !== undefined)) {
+  for (const buffer of report.buffers.filter((each) => each.parent !== undefined)) {
     const frames = report.buffers[buffer.parent];
     frames.holdsFrames = true;
+    if (buffer.kind !== "frame") continue;
     for (let worker = 0; worker < Math.min(buffer.copies, mostCopiesDrawn); worker++)
       report.boxes.push({ buffer, offset: frames.offset + (worker * frames.bytes) / buffer.copies + buffer.offset });
   }

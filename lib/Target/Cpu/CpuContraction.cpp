@@ -340,7 +340,7 @@ Kernel plainProduct(int64_t rows, int64_t columns, int64_t depth, DType type, bo
 
 } // namespace
 
-ProductPrice priceCpuProduct(const ProductSize &size, DType type) {
+ProductPrice priceCpuProduct(const Processor &, const ProductSize &size, DType type) {
   // The choice of a schedule ignores what all have in common: in terms of a sum, the cost of its leaving the registers,
   // and in columns of the result, that of bringing in a row of A.
   constexpr double kStoringTerms = 6, kFetchingColumns = 10;

@@ -78,6 +78,8 @@ cpu::SortPlan planSort(const Kernel &kernel) {
   plan.sortsInLanes =
       plan.keysMaySuffice && plan.keep == plan.length && plan.length <= kLongestInLanes && plan.outer >= kFewestInLanes;
   plan.isFloat = isFloat(type);
+  plan.isCompact = !plan.candidates && plan.length > 4 * cpu::SortPlan::kChunk &&
+                   llvm::all_of(kernel.slots, [](const Slot &slot) { return byteWidth(slot.type) <= 4; });
   return plan;
 }
 

@@ -262,19 +262,18 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
   finishSplit(sum, order, pass.splits, kernelSlots() + partials.read());
 }
 
-ProductPrice priceGpuProduct(const ProductSize &size, DType type) {
-  // The card that the processor's prices describe, with no tensor cores, and each factor a load and its index.
-  constexpr int64_t kMultiprocessors = 40;
+ProductPrice priceGpuProduct(const Processor &gpu, const ProductSize &size, DType type) {
+  // With no tensor cores, and each factor a load and its index.
   constexpr double kFactorCost = 4;
   int64_t sumBytes = std::max<int64_t>(byteWidth(type), 4);
   CostModel model{{size.batch, size.rows, size.columns, size.depth},
-                  kMultiprocessors,
+                  gpu.multiprocessors,
                   sumBytes,
                   kFmaRate,
                   kFactorCost,
                   kFactorCost};
   Choice best = choose(model, 0, model.areaIn(kSumRegisters), model.workspaceLimit());
-  return {model.cycles(best.tile, best.splits) * kFmaRate * kMultiprocessors / size.terms()};
+  return {model.cycles(best.tile, best.splits) * kFmaRate * gpu.multiprocessors / size.terms()};
 }
 
 } // namespace snug

@@ -52,7 +52,7 @@ GpuPass &GpuScheduler::add(decltype(GpuPass::body) body, const BoundSlots &slots
       GpuPass{std::move(body), slots.slots, slots.bindings, kernel.inPlace, grid, kGpuBlockSize, sharedBytes});
 }
 
-int64_t GpuScheduler::multiprocessors() const { return gpuModelOf(target).multiprocessors; }
+int64_t GpuScheduler::multiprocessors() const { return gpuModelOf(target).card.multiprocessors; }
 
 GpuSchedule scheduleForGpu(const Kernel &kernel, const Target &target) {
   GpuScheduler scheduler(kernel, target);

@@ -77,6 +77,17 @@ std::optional<Range> ofConstant(const Tensor &tensor) {
   return range;
 }
 
+/// Of a Reduce or a Scatter that adds up any number of its terms.
+std::optional<Range> ofCounts(const Graph &graph, const Node &node, llvm::function_ref<Range(Value)> rangeOf) {
+  if (simpleCombiner(*node.regions[0]) != Add || node.shape().elements() == 0)
+    return std::nullopt;
+  bool scatters = node.op == Op::Scatter;
+  Value terms = node.operands[scatters];
+  int64_t most = graph.shapeOf(terms).elements() / (scatters ? 1 : node.shape().elements());
+  std::optional<Range> added = arithmetic(Mul, rangeOf(terms), {0, most});
+  return added ? arithmetic(Add, *added, rangeOf(node.operands[!scatters])) : std::nullopt;
+}
+
 std::optional<Range> unwrappedRange(const Graph &graph, const Node &node, llvm::function_ref<Range(Value)> rangeOf) {
   switch (node.op) {
   case Op::Constant:
@@ -98,6 +109,9 @@ std::optional<Range> unwrappedRange(const Graph &graph, const Node &node, llvm::
       range = hull(range, rangeOf(operand));
     return range;
   }
+  case Op::Reduce:
+  case Op::Scatter:
+    return ofCounts(graph, node, rangeOf);
   case Op::Elementwise:
     if (node.is(Select))
       return hull(rangeOf(node.operands[1]), rangeOf(node.operands[2]));

@@ -11,6 +11,7 @@
 #include "Replay.h"
 #include "Rewriting.h"
 #include "snug/Transforms/Passes.h"
+#include "snug/Transforms/Updates.h"
 
 namespace snug {
 namespace {
@@ -34,10 +35,22 @@ constexpr int kMostDepth = 4;
 
 using Replay = llvm::function_ref<std::optional<Graph>(const Graph &, NodeId)>;
 
-int64_t carriedBytes(const Node &node) {
+/// Whether a loop, or the loops inside it, write a carry part by part.
+bool fillsIn(const Node &loop, int carry) {
+  Value next = Loop{loop}.next(carry);
+  const Node &maker = Loop{loop}.body()[next];
+  return maker.op == Op::DynamicUpdateSlice || (maker.op == Op::For && fillsIn(maker, next.result));
+}
+
+/// The carries of a loop, but for the graph's large results that it fills in: no replay makes those smaller.
+int64_t carriedBytes(const Graph &graph, NodeId id) {
+  if (!isLoop(graph[id].op))
+    return 0;
   int64_t bytes = 0;
-  for (const Shape &shape : node.shapes)
-    bytes += isLoop(node.op) ? shape.bytes() : 0;
+  for (auto [carry, shape] : llvm::enumerate(graph[id].shapes))
+    if (shape.bytes() < kSmallestMovedBytes || !llvm::is_contained(graph.results, Value{id, int(carry)}) ||
+        !fillsIn(graph[id], int(carry)))
+      bytes += shape.bytes();
   return bytes;
 }
 
@@ -48,8 +61,8 @@ bool isSearched(const Node &node) { return node.op == Op::Case || (isLoop(node.o
 /// asked for alone.
 double heldBytes(const Graph &graph, std::optional<int> level = {}, int depth = 0) {
   double own = 0, inside = 0;
-  for (const Node &node : graph.nodes) {
-    own += level.value_or(depth) == depth ? double(carriedBytes(node)) : 0;
+  for (auto [id, node] : llvm::enumerate(graph.nodes)) {
+    own += level.value_or(depth) == depth ? double(carriedBytes(graph, NodeId(id))) : 0;
     if (isSearched(node) && depth < level.value_or(2 * kMostDepth))
       for (const Region &region : node.regions)
         inside = std::max(inside, heldBytes(*region, level, depth + 1));
@@ -65,7 +78,7 @@ bool replayAtDepth(Graph &graph, int depth, Replay replay, double leastBytes) {
     if (!isSearched(graph[id]))
       continue;
     if (depth == 0) {
-      bool isCandidate = graph[id].op == Op::For && double(carriedBytes(graph[id])) >= leastBytes;
+      bool isCandidate = graph[id].op == Op::For && double(carriedBytes(graph, id)) >= leastBytes;
       if (std::optional<Graph> replayed = isCandidate ? replay(graph, id) : std::nullopt) {
         graph = std::move(*replayed);
         changed = true;
@@ -109,14 +122,18 @@ std::optional<Graph> withSegmentsReplayed(Graph graph, int levels) {
 
 } // namespace
 
-CheckpointedVersions::CheckpointedVersions(const Graph &graph) : bytes(heldBytes(graph)) {
+CheckpointedVersions::CheckpointedVersions(const Graph &graph, ArrayRef<int> ties)
+    : ties(ties), bytes(heldBytes(graph)) {
   if (bytes > 0)
     original = sliceOutsideLoops(graph);
 }
 
 std::optional<Graph> CheckpointedVersions::next() {
-  if (bytes > 0 && nextRecipe == 0)
-    stepped = withStepsReplayed(original);
+  if (bytes > 0 && nextRecipe == 0) {
+    if ((stepped = withStepsReplayed(original)))
+      stepped = overwriteDonated(std::move(*stepped), ties);
+    original = overwriteDonated(std::move(original), ties);
+  }
   while (bytes > 0 && nextRecipe < std::size(kRecipes)) {
     auto [replaysSteps, levels] = kRecipes[nextRecipe++];
     std::optional<Graph> version =

@@ -45,6 +45,11 @@ public:
         savedCarries.push_back(k);
         savedBytes += double(forward.node.shapes[k].bytes());
       }
+    for (int k = forward.carryCount(); k < forward.operandCount(); ++k)
+      for (int carry = 0; carry < backward.carryCount(); ++carry)
+        if (forward.node.operands[k] == backward.node.operands[carry] && backward.node.shapes[carry].rank() > 0 &&
+            readsOneStep(forward, k, 0, false) && readsOneStep(backward, carry, 0, true))
+          overwritten.emplace_back(k, carry);
   }
 
   /// The length of the segments that `count` steps are cut into, or 0 if cutting does not pay.
@@ -116,6 +121,8 @@ public:
     inside.step = inner.apply(ScalarOp::Add, {inside.step, affineOf(inner, segment, checkpoints.length, 0)});
     for (auto [k, saved] : llvm::zip_equal(savedCarries, checkpoints.saved))
       inside.forward[k] = loadStep(inner, inner.capture(saved), segment);
+    for (auto [k, carry] : overwritten)
+      inside.forward[k] = inside.backward[carry];
     return inner.finishFor(segments, reverse(inner, inside, checkpoints.length, levels - 1));
   }
 
@@ -162,6 +169,9 @@ private:
   /// By the operand of the backward loop that each stack is.
   std::map<int, Stack> replayed;
   SmallVector<int> savedCarries;
+  /// Invariants of the forward loop, with the carry in which the backward loop overwrites each. A replay reads that
+  /// carry, at steps that are still as they were, so the array is never copied.
+  SmallVector<std::pair<int, int>> overwritten;
   /// For one step.
   double stackedBytes = 0, savedBytes = 0;
 };

@@ -18,10 +18,12 @@
 namespace snug {
 
 enum class Movable : uint8_t { Views, Everything };
+/// The entry's results have memory of their own.
+enum class Results : uint8_t { TakeRoom, AreFree };
 
 /// These work on one graph, not its regions, and return nothing if there is nothing to move.
 std::optional<Graph> moveProducers(const Graph &graph, Movable movable);
-std::optional<Graph> moveConsumers(const Graph &graph);
+std::optional<Graph> moveConsumers(const Graph &graph, Results results = Results::TakeRoom);
 std::optional<Graph> maskSlicedSteps(const Graph &graph);
 std::optional<Graph> contractAccumulators(const Graph &graph);
 

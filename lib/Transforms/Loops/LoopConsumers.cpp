@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "LoopBoundary.h"
+#include "snug/Graph/Term.h"
 
 #include <array>
 #include <functional>
@@ -37,7 +38,8 @@ std::array<Dims, 2> labelsOf(const Node &dot) { return {dot.as<DotAttrs>().lhs, 
 
 class ConsumerMove {
 public:
-  ConsumerMove(const Graph &graph, NodeId loopId) : graph(graph), loopId(loopId), loop{graph[loopId]} {
+  ConsumerMove(const Graph &graph, NodeId loopId, Results results)
+      : graph(graph), loopId(loopId), loop{graph[loopId]}, results(results) {
     stacks = stacksOf(loop);
     llvm::erase_if(stacks,
                    [&](const Stack &stack) { return loop.node.shapes[stack.carry].bytes() < kSmallestMovedBytes; });
@@ -54,7 +56,8 @@ public:
     for (const Stack &stack : stacks)
       saved += loop.node.shapes[stack.carry].bytes() / (readByLoops.contains(stack.carry) ? kReplayDiscount : 1);
     for (Value value : leaving)
-      kept += graph.shapeOf(value).bytes();
+      kept +=
+          results == Results::AreFree && llvm::is_contained(graph.results, value) ? 0 : graph.shapeOf(value).bytes();
     for (NodeId id : ends)
       kept += endBytes(graph[id]);
     return (!ends.empty() || !moved.empty()) && saved > 0 && kept <= saved / kLeastGain;
@@ -115,7 +118,7 @@ private:
   int64_t endBytes(const Node &node) const {
     if (node.op != Op::Slice)
       return node.shape().bytes();
-    int64_t slots = node.shape().dims[stepDims.at(node.operands[0])] + 1;
+    int64_t slots = node.shape().dims[stepDims.at(node.operands[0])];
     return graph.shapeOf(node.operands[0]).bytes() / loop.trips() * slots;
   }
 
@@ -203,17 +206,18 @@ private:
     return [=, this](ArrayRef<Value> all) { return builder.convert(all[total], shape.type); };
   }
 
-  /// The steps that are not wanted go to one spare slot.
+  /// A step that is not wanted writes back what its slot holds.
   Finish addSlice(LoopBuilder &inner, const Node &node, Value step, Value position) {
     SliceAttrs attrs = node.as<SliceAttrs>();
-    int64_t dim = stepDims[node.operands[0]], count = node.shape().dims[dim];
-    auto number = [&](int64_t value) { return inner.constant(Tensor::fromBits(DType::S64, uint64_t(value))); };
-    Value offset = affineOf(inner, position, 1, -std::exchange(attrs.starts[dim], 0));
-    Value stride = number(std::exchange(attrs.strides[dim], 1));
-    Value isWanted = inner.apply(
-        And, {inner.apply(Ge, {offset, number(0)}), inner.apply(Eq, {inner.apply(Rem, {offset, stride}), number(0)})});
-    Value slot = inner.apply(Select, {isWanted, inner.apply(Div, {offset, stride}), number(count)});
-    size_t kept = addStack(inner, step, dim, count + 1, slot);
+    int64_t dim = stepDims[node.operands[0]];
+    Shape shape = inner.shapeOf(step);
+    shape.dims[dim] = node.shape().dims[dim];
+    Term offset{inner, affineOf(inner, position, 1, -std::exchange(attrs.starts[dim], 0))};
+    Term stride = offset.withBits(std::exchange(attrs.strides[dim], 1)), slot = offset / stride;
+    Term isWanted = (offset >= 0) & (slot * stride == offset) & (slot < double(shape.dims[dim]));
+    size_t kept = addCarry(inner, builder.splat(shape, 0), [&](Value slots) {
+      return updateAt(inner, slots, inner.apply(Select, {isWanted, step, sliceAt(inner, slots, dim, slot)}), dim, slot);
+    });
     return [=, this](ArrayRef<Value> all) { return builder.add(Op::Slice, {all[kept]}, node.shapes, attrs)[0]; };
   }
 
@@ -246,19 +250,20 @@ private:
         finishes.push_back(addSlice(inner, node, step, position));
     }
 
-    Values results = inner.finishFor(loop.trips(), next);
-    map[loopId] = Values(ArrayRef(results).take_front(loop.carryCount()));
+    Values all = inner.finishFor(loop.trips(), next);
+    map[loopId] = Values(ArrayRef(all).take_front(loop.carryCount()));
     for (NodeId id : moved)
       map[id].resize(graph[id].resultCount());
     for (auto [value, carry] : restacked)
-      map[value.node][value.result] = results[carry];
+      map[value.node][value.result] = all[carry];
     for (auto [id, finish] : llvm::zip_equal(ends, finishes))
-      map[id] = {finish(results)};
+      map[id] = {finish(all)};
   }
 
   const Graph &graph;
   NodeId loopId;
   Loop loop;
+  Results results;
   SmallVector<Stack> stacks;
   /// The values that can be made step by step, and those of them that are also needed whole.
   std::map<Value, int64_t> stepDims;
@@ -276,7 +281,7 @@ private:
 
 } // namespace
 
-std::optional<Graph> moveConsumers(const Graph &graph) {
+std::optional<Graph> moveConsumers(const Graph &graph, Results results) {
   std::optional<Graph> result;
   // From the last loop to the first, since a move keeps the numbers of the nodes before its loop.
   int tried = 0;
@@ -285,7 +290,7 @@ std::optional<Graph> moveConsumers(const Graph &graph) {
     if (graph[id].op != Op::For || llvm::none_of(graph[id].shapes, isLarge))
       continue;
     ++tried;
-    if (ConsumerMove move(result ? *result : graph, id); move.isWorthwhile())
+    if (ConsumerMove move(result ? *result : graph, id, results); move.isWorthwhile())
       result = move.apply();
   }
   return result;

@@ -70,6 +70,26 @@ SmallVector<Stack> stacksOf(Loop loop) {
   return stacks;
 }
 
+bool readsOneStep(Loop loop, int operand, int64_t dim, bool isReversed) {
+  const Graph &body = loop.body();
+  Value array = loop.parameter(operand), next = operand < loop.carryCount() ? loop.next(operand) : Value();
+  Affine own = isReversed ? Affine{-1, loop.trips() - 1} : Affine{1, 0};
+  auto isOwn = [&](const Shape &part, Value start) {
+    return part.dims[dim] == 1 && affineInIndex(body, start, loop.trips()) == own;
+  };
+  if (body.shapeOf(array).dims[dim] != loop.trips() || llvm::is_contained(body.results, array) ||
+      (next && (body[next].op != Op::DynamicUpdateSlice || body[next].operands[0] != array)))
+    return false;
+  return llvm::all_of(llvm::enumerate(body.nodes), [&](auto entry) {
+    const Node &node = entry.value();
+    if (!llvm::is_contained(node.operands, array))
+      return true;
+    return NodeId(entry.index()) == next.node
+               ? isOwn(body.shapeOf(node.operands[1]), node.operands[2 + dim])
+               : node.op == Op::DynamicSlice && isOwn(node.shape(), node.operands[1 + dim]);
+  });
+}
+
 Value sliceAt(Builder &builder, Value x, int64_t dim, Value position, int64_t extent) {
   Dims sizes = builder.shapeOf(x).dims;
   sizes[dim] = extent;

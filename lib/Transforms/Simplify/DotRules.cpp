@@ -1,7 +1,8 @@
-//===- DotRules.cpp - Folds views into dots, and dots into tables ---------===//
+//===- DotRules.cpp - Folds views into dots, and takes their factors apart ===//
 
 #include "Einsum.h"
 #include "Rules.h"
+#include "snug/Graph/DimMap.h"
 
 namespace snug {
 namespace {
@@ -11,6 +12,8 @@ constexpr int64_t kLeastTableGain = 4;
 /// It is stored whole, so it may be only this many times the size of the table.
 constexpr int64_t kMostTableGrowth = 2;
 constexpr size_t kMostSplitPieces = 4;
+/// An outer product is this many times larger than its factors.
+constexpr int64_t kLeastExpansion = 4;
 
 /// A Dot with one operand singled out.
 struct Sides {
@@ -65,15 +68,55 @@ Value multiplyTable(Simplifier &s, const Node &node, const Sides &sides) {
   return s.add(Op::Gather, operands, node.shapes, attrs)[0];
 }
 
-/// concatenate(a, b) @ w is a @ w1 + b @ w2, which pays if a piece comes from a table.
+/// Whether `x` is a reshaped outer product, such as the Jacobian of a matrix of weights.
+bool isFlattenedProduct(Simplifier &s, Value x) {
+  if (s[x].op != Op::Reshape || !s.allows(Freedom::FiniteMath))
+    return false;
+  const Node &product = s[s.viewOf(s[x].operands[0]).source];
+  return product.is(ScalarOp::Mul) && llvm::all_of(product.operands, [&](Value factor) {
+           return s.shapeOf(s.viewOf(factor).source).elements() <= product.shape().elements() / kLeastExpansion;
+         });
+}
+
+/// Sums over the dimensions that were flattened into a summed one, so that the product can be reordered.
+Value multiplyUnflattened(Simplifier &s, const Node &node, const Sides &sides) {
+  if (!isFlattenedProduct(s, sides.own.value))
+    return {};
+  Value source = s[sides.own.value].operands[0];
+  const Dims &extents = s.shapeOf(source).dims;
+  Labelled own{source, Dims(extents.size(), -1)}, other = sides.other;
+  Dims otherExtents = s.shapeOf(other.value).dims;
+  auto fresh = int64_t(sides.own.labels.size() + other.labels.size());
+  for (const ReshapeGroup &group : reshapeGroups(extents, s.shapeOf(sides.own.value).dims)) {
+    int64_t label = sides.own.labels[group.to[0]], at = positionOf(other.labels, label);
+    if (group.to.size() > 1 || (group.from.size() > 1 && label < node.shape().rank()))
+      return {};
+    own.labels[group.from.back()] = label;
+    for (int64_t d : ArrayRef(group.from).drop_back()) {
+      own.labels[d] = fresh++;
+      otherExtents[at] /= extents[d];
+      otherExtents.insert(otherExtents.begin() + at, extents[d]);
+      other.labels.insert(other.labels.begin() + at++, own.labels[d]);
+    }
+  }
+  if (llvm::is_contained(own.labels, -1))
+    return {};
+  other.value = s.reshape(other.value, otherExtents);
+  return dotOf(s, own, other, sides.result, node.shape().type, node.as<DotAttrs>().precision);
+}
+
+/// concatenate(a, b) @ w is a @ w1 + b @ w2, which pays if a piece comes from a table or is an outer product.
 Value multiplyPieces(Simplifier &s, const Node &node, const Sides &sides) {
   const Node &joined = s[sides.own.value];
   auto isFromTable = [&](Value piece) {
     return s[piece].op == Op::Gather &&
            s.shapeOf(s[piece].operands[0]).elements() <= s.shapeOf(piece).elements() / kLeastTableGain;
   };
-  if (joined.op != Op::Concatenate || !s.isPrivate(sides.own.value) || joined.operands.size() > kMostSplitPieces ||
-      sides.own.labels[joined.dim()] < node.shape().rank() || llvm::none_of(joined.operands, isFromTable))
+  if (joined.op != Op::Concatenate || !s.isPrivate(sides.own.value) ||
+      sides.own.labels[joined.dim()] < node.shape().rank())
+    return {};
+  if ((joined.operands.size() > kMostSplitPieces || llvm::none_of(joined.operands, isFromTable)) &&
+      llvm::none_of(joined.operands, [&](Value piece) { return isFlattenedProduct(s, piece); }))
     return {};
   int64_t dim = positionOf(sides.other.labels, sides.own.labels[joined.dim()]), start = 0;
   Value sum;
@@ -114,11 +157,11 @@ Value simplifyDot(Simplifier &s, const Node &node) {
   return s.broadcast(dotOf(s, lhs, rhs, result, shape.type, node.as<DotAttrs>().precision), shape.dims, result);
 }
 
-Value multiplyBeforeGather(Simplifier &s, const Node &node) {
+Value multiplyParts(Simplifier &s, const Node &node) {
   if (!s.allows(Freedom::Reorder, node.shape().type))
     return {};
   for (int side : {0, 1})
-    for (auto rule : {multiplyTable, multiplyPieces})
+    for (auto rule : {multiplyTable, multiplyPieces, multiplyUnflattened})
       if (Value result = rule(s, node, sidesOf(node, side)))
         return result;
   return {};

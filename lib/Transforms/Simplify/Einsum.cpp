@@ -172,7 +172,7 @@ Value evaluate(Simplifier &s, const Einsum &einsum) {
   return s.convert(Order(wide).evaluate(s), einsum.type);
 }
 
-Value dotOf(Simplifier &s, const Labelled &a, const Labelled &b, const Dims &result, DType type, Precision precision) {
+Value dotOf(Builder &s, const Labelled &a, const Labelled &b, const Dims &result, DType type, Precision precision) {
   Dims order = result;
   DotAttrs labels{a.labels, b.labels, precision};
   for (int64_t &label : llvm::concat<int64_t>(labels.lhs, labels.rhs)) {

@@ -44,7 +44,7 @@ EinsumCost costOf(const Einsum &einsum);
 Value evaluate(Simplifier &s, const Einsum &einsum);
 
 /// One Dot. Any numbers serve as labels, and those not in `result` must be in both factors.
-Value dotOf(Simplifier &s, const Labelled &a, const Labelled &b, const Dims &result, DType type,
+Value dotOf(Builder &s, const Labelled &a, const Labelled &b, const Dims &result, DType type,
             Precision precision = Precision::Default);
 
 /// Evaluates by a gather or a scatter, if a factor is the Pred `iota == index` or a conversion of it.

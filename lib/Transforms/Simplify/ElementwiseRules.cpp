@@ -43,7 +43,8 @@ Value computeBeforeTranspose(Simplifier &s, const Node &node) {
       return {};
     transpose = &s[operand];
   }
-  if (!transpose)
+  // A dot may take the transpose itself, once its readers are known.
+  if (!transpose || (s[transpose->operands[0]].op == Op::Dot && !s.allows(Freedom::Reorder)))
     return {};
   const Dims &extents = s.shapeOf(transpose->operands[0]).dims;
   Values operands;

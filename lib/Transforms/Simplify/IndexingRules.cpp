@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Loops/Loops.h"
 #include "Rules.h"
 
 #include <algorithm>
@@ -206,6 +207,26 @@ Values simplifyScatter(Simplifier &s, const Node &node) {
     update = s.reshape(update, indexing.points);
   llvm::append_range(operands, indexing.indices);
   return s.add(Op::Scatter, operands, node.shapes, indexing.attrs, node.regions);
+}
+
+/// The updates that would land outside the slice are out of range, and so are dropped.
+Value sliceOfScatter(Simplifier &s, const Node &node) {
+  const Node &scatter = s[node.operands[0]];
+  const auto &slice = node.as<SliceAttrs>();
+  if (scatter.op != Op::Scatter || scatter.resultCount() > 1 || scatter.rounding != Rounding::Free ||
+      !s.isOnlySelected(node.operands[0]) || product(slice.strides) != 1)
+    return {};
+  const auto &attrs = scatter.as<IndexingAttrs>();
+  for (int64_t d = 0; d < node.shape().rank(); ++d)
+    if (node.shape().dims[d] != scatter.shape().dims[d] &&
+        (attrs.windowDims[d] >= 0 || !llvm::is_contained(attrs.indexedDims, d)))
+      return {};
+  Values operands = scatter.operands;
+  operands[0] = s.clone(node, {operands[0]})[0];
+  // An index that wraps around on the way is out of range both before and after.
+  for (auto [index, d] : llvm::zip_equal(llvm::drop_begin(operands, 2), attrs.indexedDims))
+    index = affineOf(s, s.convert(index, DType::S64), 1, -slice.starts[d]);
+  return s.resized(scatter, operands, node.shape().dims)[0];
 }
 
 /// x + scatter-add(zeros) adds straight into x.

@@ -10,6 +10,7 @@
 #include "Loops/Loops.h"
 #include "RegionBuilder.h"
 #include "Rules.h"
+#include "snug/Graph/Equality.h"
 #include "snug/Support/Arithmetic.h"
 #include "snug/Transforms/Pinning.h"
 
@@ -135,6 +136,9 @@ bool isWorthHoisting(const Graph &body, const Node &node) {
 std::vector<bool> hoistedNodes(Loop loop) {
   const Graph &body = loop.body();
   std::vector<bool> isInvariant(body.size()), hoisted(body.size());
+  // A batched While repeats its test in its body, and tiles pass only while the two are seen to be the same.
+  std::vector<NodeId> tested =
+      loop.isFor() ? std::vector(body.size(), -1) : counterpartsIn(*loop.node.regions[0], body);
   for (NodeId id = 0; id < body.size(); ++id) {
     const Node &node = body[id];
     if (id < body.parameterCount) {
@@ -143,7 +147,8 @@ std::vector<bool> hoistedNodes(Loop loop) {
     }
     isInvariant[id] =
         isPure(node.op) && llvm::all_of(node.operands, [&](Value operand) { return bool(isInvariant[operand.node]); });
-    hoisted[id] = isInvariant[id] && !isFreeToRepeat(node) && !node.operands.empty() && isWorthHoisting(body, node);
+    hoisted[id] = isInvariant[id] && tested[id] < 0 && !isFreeToRepeat(node) && !node.operands.empty() &&
+                  isWorthHoisting(body, node);
   }
   return hoisted;
 }

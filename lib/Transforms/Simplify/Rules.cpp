@@ -32,7 +32,7 @@ Values applyRules(Simplifier &s, const Node &node) {
   case Op::Reverse:
     return firstOf(s, node, simplifyReverse);
   case Op::Slice:
-    return firstOf(s, node, simplifySlice, sliceOperands, sliceOfFlattened);
+    return firstOf(s, node, simplifySlice, sliceOperands, sliceOfFlattened, sliceOfScatter);
   case Op::DynamicSlice:
     return firstOf(s, node, normaliseStarts, simplifyDynamicSlice, sliceOperands);
   case Op::DynamicUpdateSlice:
@@ -54,7 +54,7 @@ Values applyRules(Simplifier &s, const Node &node) {
   case Op::Sort:
     return firstOf(s, node, selectInPieces);
   case Op::Dot:
-    return firstOf(s, node, simplifyDot, reorderContraction, multiplyBeforeGather);
+    return firstOf(s, node, simplifyDot, reorderContraction, multiplyParts);
   case Op::Convolution:
     return firstOf(s, node, splitIntoPhases);
   case Op::PlanarFft:
@@ -63,7 +63,7 @@ Values applyRules(Simplifier &s, const Node &node) {
   case Op::For:
     return firstOf(s, node, simplifyLoop);
   case Op::Case:
-    return firstOf(s, node, simplifyCase);
+    return firstOf(s, node, simplifyCase, mergeAlikeBranches);
   default:
     return {};
   }

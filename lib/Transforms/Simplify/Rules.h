@@ -55,6 +55,7 @@ Values transformBeforePadding(Simplifier &s, const Node &node);
 Value simplifyGather(Simplifier &s, const Node &node);
 Values simplifyScatter(Simplifier &s, const Node &node);
 Value scatterIntoTerm(Simplifier &s, const Node &node);
+Value sliceOfScatter(Simplifier &s, const Node &node);
 
 // ReduceRules.cpp
 Values splitIndependentResults(Simplifier &s, const Node &node);
@@ -68,7 +69,7 @@ Value splitIntoPhases(Simplifier &s, const Node &node);
 
 // DotRules.cpp
 Value simplifyDot(Simplifier &s, const Node &node);
-Value multiplyBeforeGather(Simplifier &s, const Node &node);
+Value multiplyParts(Simplifier &s, const Node &node);
 
 // ContractionRules.cpp
 Value reorderContraction(Simplifier &s, const Node &node);
@@ -78,6 +79,9 @@ Values simplifyLoop(Simplifier &s, const Node &node);
 
 // BranchRules.cpp
 Values simplifyCase(Simplifier &s, const Node &node);
+
+// AlikeBranches.cpp
+Values mergeAlikeBranches(Simplifier &s, const Node &node);
 
 // UnusedResults.cpp
 /// The results that are not `used` become Undefined.

@@ -190,7 +190,7 @@ bool Simplifier::run(Graph &graph, int64_t trips) {
       selections[id] = firstAlike.try_emplace(Key::of(pattern), id).first->second;
     }
   std::vector<NodeId> sole = soleSelections(graph, selections);
-  std::vector<int> readers = readerCounts(graph);
+  std::vector<int> readers = readerCounts(graph), uses = useCounts(graph);
   std::vector<bool> summed = onlySummed(graph);
   std::vector<SmallVector<bool, 4>> used = usedResults(graph);
 
@@ -206,6 +206,8 @@ bool Simplifier::run(Graph &graph, int64_t trips) {
     source = node.source;
     currentSelection = selections[id];
     fuel += kFuelPerNode * (1 + int64_t(node.operands.size()));
+    Value viewed = node.op == Op::Transpose ? node.operands[0] : Value();
+    transposedDot = viewed && graph[viewed].op == Op::Dot && uses[viewed.node] == 1 ? map(viewed) : Value();
     node.operands = map(node.operands);
     if (node.op == Op::Parameter) {
       map[id] = {parameter(node.shape())};
@@ -336,6 +338,16 @@ Value Simplifier::withoutUnitDims(Value x) {
 }
 
 Graph simplify(Graph graph) { return SimplifyContext(Freedom::Tidy).simplify(std::move(graph)); }
+
+std::optional<Graph> withRepeatsMerged(const Graph &graph) {
+  auto sumsIn = [](const Graph &part) {
+    return llvm::count_if(part.nodes, [](const Node &node) { return isFold(node.op) || isLoop(node.op); });
+  };
+  if (llvm::none_of(graph.nodes, [](const Node &node) { return node.op == Op::Barrier; }))
+    return std::nullopt;
+  Graph merged = simplify(rewriteNodes(graph, Op::Barrier, [](Builder &, const Node &node) { return node.operands; }));
+  return sumsIn(merged) < sumsIn(graph) ? std::optional(reshapeUnitBroadcasts(std::move(merged))) : std::nullopt;
+}
 
 Graph shrink(Graph graph, const TransformOptions &options) {
   return SimplifyContext(options.strictMath ? Freedom::Reorder : Freedom::FiniteMath, options.wideCost)

@@ -75,6 +75,8 @@ public:
 
   /// Whether the node being added seems to be the only reader of `value`. It decides profit, never legality.
   bool isPrivate(Value value) const { return allows(Freedom::Reorder) && entries[value.node].readers <= 1; }
+  /// Whether the node being added is a transpose of the dot `value`, and all its readers go through that.
+  bool isOnlyTransposed(Value value) const { return allows(Freedom::Reorder) && depth == 1 && value == transposedDot; }
   /// Whether all that is read of `value` goes through the slice or gather being added, or ones just like it.
   bool isOnlySelected(Value value) const;
 
@@ -129,6 +131,7 @@ private:
   llvm::DenseMap<Key, Values, Key> known;
   std::deque<Node> replaced;
   NodeId currentSelection = -1;
+  Value transposedDot;
   int depth = 0;
   int64_t fuel = 0, loopTrips = 0;
   bool changed = false;

@@ -70,7 +70,7 @@ Value simplifyView(Simplifier &s, const Node &node) {
     permutation.push_back(positionOf(dims, int64_t(d)));
   if (node.op == Op::Broadcast)
     return s.transpose(x, permutation);
-  if (s[x].op != Op::Dot || s[x].rounding != Rounding::Free || !s.isPrivate(x))
+  if (s[x].op != Op::Dot || s[x].rounding != Rounding::Free || !(s.isPrivate(x) || s.isOnlyTransposed(x)))
     return {};
   DotAttrs labels = s[x].as<DotAttrs>();
   for (int64_t &label : llvm::concat<int64_t>(labels.lhs, labels.rhs))

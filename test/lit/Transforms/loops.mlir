@@ -79,10 +79,10 @@ func.func @output_summed(%start: tensor<1x1024xf32>) -> tensor<1024xf32> {
 
 // -----
 
-// Four steps are kept, and the others go to a spare slot.
+// Only four steps are kept.
 // CHECK-LABEL: graph @output_sampled{{$}}
 // CHECK-NOT:   f32[64,1024]
-// CHECK:       f32[5,1024] for(
+// CHECK:       f32[4,1024] for(
 func.func @output_sampled(%start: tensor<1x1024xf32>) -> tensor<4x1024xf32> {
   %zero = stablehlo.constant dense<0> : tensor<i32>
   %one = stablehlo.constant dense<1> : tensor<i32>

@@ -4,6 +4,7 @@
 #include "snug/Graph/Builder.h"
 #include "snug/Memory/Bufferize.h"
 #include "snug/Planner/Planner.h"
+#include "snug/Report/PlanReport.h"
 #include "snug/Support/Error.h"
 
 #include <gtest/gtest.h>
@@ -58,6 +59,29 @@ TEST(Budgets, EachPlanOfTheSweepIsFoundByItsOwnSize) {
   EXPECT_EQ(refusal.plan.program.footprint.tempBytes, smallest);
 }
 
+TEST(Budgets, NoPlanOfTheSweepIsFasterThanALargerOne) {
+  std::vector<Plan> plans = sweepModule(twoLayers(2048), kOptions);
+  EXPECT_TRUE(std::ranges::is_sorted(plans, {}, &Plan::seconds));
+}
+
+TEST(Budgets, ARefusalSaysWhenTheSearchWasCutShort) {
+  Module module = twoLayers(64);
+  Budget budget{.tempBytes = 1};
+  PlanResult result = planModule(module, kOptions, budget);
+  auto mentionsWork = [&] {
+    try {
+      requireFit(module, result, budget, "m.hlo");
+    } catch (const Error &error) {
+      return std::string_view(error.what()).find("allowance of work") != std::string_view::npos;
+    }
+    ADD_FAILURE() << "the plan fitted in one byte";
+    return false;
+  };
+  EXPECT_FALSE(mentionsWork());
+  result.ranOutOfWork = true;
+  EXPECT_TRUE(mentionsWork());
+}
+
 TEST(Budgets, ASlowdownIsBounded) {
   Module module = twoLayers(512);
   EXPECT_EQ(planModule(module, kOptions, {.tempBytes = 8192}).verdict, PlanResult::Verdict::Fits);
@@ -68,15 +92,15 @@ TEST(Budgets, OneBufferIsBounded) {
   PlanResult result = planModule(twoLayers(512), kOptions, {.bufferBytes = 20000});
   EXPECT_EQ(result.verdict, PlanResult::Verdict::Fits);
   for (const Buffer &buffer : result.plan.program.buffers)
-    if ((buffer.storage == Storage::Arena || buffer.storage == Storage::Frame) && buffer.shape.type == DType::F32)
+    if (buffer.isTemporary() && buffer.shape.type == DType::F32)
       EXPECT_LE(buffer.bytes, 20000);
 }
 
 class Checker : public testing::Test {
 protected:
-  Checker() : program(planModule(twoLayers(64), kOptions, {}).plan.program) {
+  Checker() : program(planModule(twoLayers(12), kOptions, {}).plan.program) {
     for (Buffer &buffer : program.buffers)
-      if (buffer.storage == Storage::Arena && buffer.shape.dims == Dims{64, 64})
+      if (buffer.storage == Storage::Arena && buffer.shape.dims == Dims{12, 12})
         hidden.push_back(&buffer);
   }
 
@@ -100,6 +124,12 @@ TEST_F(Checker, FindsALifetimeCutShort) {
 TEST_F(Checker, FindsAnArenaCutShort) {
   --program.footprint.tempBytes;
   EXPECT_TRUE(finds("lies outside the arena"));
+}
+
+TEST_F(Checker, FindsAnOutputThatIsLentTooLong) {
+  hidden.at(1)->storage = Storage::Borrowed;
+  hidden.at(1)->index = 0;
+  EXPECT_TRUE(finds("borrows an output that is in use"));
 }
 
 TEST_F(Checker, FindsAWrittenArgument) {

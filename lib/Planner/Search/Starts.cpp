@@ -1,0 +1,132 @@
+//===- Starts.cpp - The versions of a graph that searches start from ------===//
+
+#include "Starts.h"
+
+#include "snug/Fusion/Explicit.h"
+#include "snug/Transforms/OnlineSoftmax.h"
+#include "snug/Transforms/Passes.h"
+#include "snug/Transforms/Updates.h"
+
+namespace snug {
+namespace {
+
+/// A fixed number, plus some for each node of the module.
+constexpr int64_t kPointWork = 600'000, kPointWorkPerNode = 64;
+/// Stacks up to this size stay in cache, so there is no time to gain by replaying their loops.
+constexpr int64_t kLargestUnreplayed = 32 * kMiB;
+/// The share of the time that memory must cost before the fastest plan gets a second look, and the time it may then
+/// lose.
+constexpr double kRentWorthASearch = 0.1, kAsFast = 1.04;
+
+} // namespace
+
+Starts::Starts(const Graph &graph, Setting setting, const TransformOptions &options, Estimator &estimator,
+               Fronts &fronts)
+    : graph(graph), setting(std::move(setting)), estimator(estimator), fronts(fronts), base(graph) {
+  add(base, {});
+  if (std::optional<Graph> merged = withRepeatsMerged(base))
+    rebase(std::move(*merged), "the program's own checkpoints: replaced by the planner's");
+  if (std::optional<Graph> updating = withResultsMadeInLoops(base, options))
+    rebase(std::move(*updating), "results: finished step by step, inside the loop that makes their parts");
+  if (std::optional<Graph> streamed = withOnlineSoftmax(base))
+    add(*streamed, "a softmax over long rows: read once, with a running maximum");
+  if (std::optional<Graph> blocked = withScansInBlocks(base))
+    add(*blocked, "long scans: cut into blocks, each starting from the totals of those before it");
+  if (std::optional<Graph> mirrored = withMirrorsCopied(base))
+    add(*mirrored, "a matrix that is also read transposed: made once for each arrangement");
+  firstCheckpointed = starts.size();
+  checkpointed.emplace(base, this->setting.ties);
+}
+
+int64_t Starts::workOfPoint() const { return kPointWork + kPointWorkPerNode * size; }
+
+void Starts::add(const Graph &version, const std::string &description) {
+  std::vector<Move> moves = baseMoves;
+  if (!description.empty())
+    moves.push_back({0, description});
+  int64_t before = estimator.work;
+  starts.emplace_back(estimator.draft(makeExplicit(overwriteDonated(version, setting.ties)), setting, std::move(moves)),
+                      setting);
+  if (!checkpointed)
+    size = std::max(size, estimator.work - before);
+}
+
+void Starts::rebase(Graph version, std::string description) {
+  base = std::move(version);
+  baseMoves.push_back({0, std::move(description)});
+  add(base, {});
+}
+
+Front *Starts::at(size_t number) {
+  if (number == starts.size() && checkpointed) {
+    if (std::optional<Graph> version = checkpointed->next()) {
+      add(*version, "loops that save their steps for a gradient: replayed from checkpoints");
+    } else {
+      checkpointed.reset();
+      baseMoves.clear();
+      if (std::optional<Graph> unrolled = withStackingLoopsUnrolled(graph))
+        add(withRepeatsMerged(*unrolled).value_or(*unrolled), "a scan and its gradient: written out as layers");
+    }
+  }
+  return number < starts.size() ? &starts[number] : nullptr;
+}
+
+DraftRef Starts::speedUp(const DraftRef &draft, int64_t limit) {
+  Search search(estimator, fronts, INFINITY);
+  search.allowWork(kSpeedWork + kSpeedWorkPerModuleNode * size);
+  return search.speedUp(draft, setting, limit);
+}
+
+DraftRef Starts::findFastest() {
+  Machine machine{estimator.processor};
+  DraftRef fastest = speedUp(starts.front().start, kNoLimit);
+  auto consider = [&](const DraftRef &other) {
+    if (other && other->seconds + machine.rent(other->peakBytes) < fastest->seconds + machine.rent(fastest->peakBytes))
+      fastest = other;
+  };
+  // Replaying cheap steps can cost less than writing their results to memory.
+  bool isLarge = fastest->peakBytes > kLargestUnreplayed;
+  for (size_t number = 1; number < firstCheckpointed + isLarge && at(number) && checkpointed; ++number)
+    consider(speedUp(starts[number].start, kNoLimit));
+  if (isLarge)
+    consider(Search(estimator, fronts, INFINITY).byLayers(starts.front(), kNoLimit));
+  // Some memory is free to avoid only by moves that pay when made together.
+  if (machine.rent(fastest->peakBytes) > kRentWorthASearch * fastest->seconds) {
+    Search search(estimator, fronts, 2 * fastest->seconds);
+    search.allowWork(kSpeedWork + kSpeedWorkPerModuleNode * size);
+    DraftRef smaller = search.shrink(starts.front().start, setting, fastest->peakBytes / 8).back();
+    if (smaller->peakBytes < fastest->peakBytes / 2)
+      if (smaller = speedUp(smaller, smaller->peakBytes); smaller->seconds < kAsFast * fastest->seconds)
+        return smaller;
+  }
+  return fastest;
+}
+
+std::vector<DraftRef> Starts::shrink(int64_t target, double slowestSeconds) {
+  std::vector<DraftRef> best;
+  auto fits = [&](ArrayRef<DraftRef> trail) { return !trail.empty() && trail.back()->peakBytes <= target; };
+  for (size_t number = firstUseful; Front *front = at(number); ++number) {
+    // A start only gets slower on its way down, so its last draft may settle the matter.
+    std::vector<DraftRef> trail{front->known.back()};
+    bool isSettled = !front->attempts.empty() && front->attempts.back().target >= target &&
+                     (fits(trail) || (fits(best) && best.back()->seconds <= trail.back()->seconds));
+    if (!isSettled) {
+      Search search(estimator, fronts, slowestSeconds);
+      search.allowWork(workOfPoint());
+      trail = search.approach(*front, target);
+      front->known = {trail.back()};
+      front->attempts.push_back({target, trail.back()->peakBytes});
+    }
+    if (fits(trail) && !fits(best))
+      firstUseful = number;
+    if (best.empty() || trail.back()->rankFor(target) < best.back()->rankFor(target))
+      best = std::move(trail);
+    else if (fits(best) && number >= firstCheckpointed)
+      break;
+    if (front->start->peakBytes <= target)
+      break;
+  }
+  return best;
+}
+
+} // namespace snug

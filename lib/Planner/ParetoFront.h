@@ -2,8 +2,8 @@
 //
 // The plans form a Pareto front of time and memory that does not depend on the
 // budget. The first is the fastest. Each later point aims at the next size below the
-// last one reached, of the sizes 2^k and 1.5 * 2^k, and starts again from the untiled
-// graph. A budget takes the first plan that fits, so later points are never made.
+// last one reached, and starts again from the untiled graph. A budget takes the first
+// plan that fits, so most later points are never made.
 //
 //===----------------------------------------------------------------------===//
 

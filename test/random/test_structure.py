@@ -34,7 +34,7 @@ def trial_of(function: Any, inputs: list[Any], folder: Path) -> Trial:
     with jax.enable_x64(True):
         oracle = Trial(Program(0, 1, jax.jit(main, keep_unused=True).lower(*wide), wide, []), folder)
     # The interpreter takes a scan as written, in quadratic time.
-    exact = oracle.run_xla() if function is long_scans else oracle.expected()
+    exact = oracle.run_xla() if function in (long_scans, close_pairs) else oracle.expected()
     tolerances = [ROUNDINGS * np.finfo(np.float32).eps * abs(x) for x in exact]
     lowered = jax.jit(main, keep_unused=True).lower(*inputs)
     return Trial(Program(0, 1, lowered, inputs, tolerances, exact=exact), folder)
@@ -57,6 +57,15 @@ def windows_of_columns(x: Any, y: Any) -> Any:
     return jnp.concatenate([x[1:, 270 - 9 * i : 290 - 9 * i] for i in range(30)], 1) ** 2 * y[0, 0]
 
 
+def pooled_and_resized(x: Any, kernel: Any) -> Any:
+    def convolve(x: Any, stride: int = 1) -> Any:
+        return lax.conv_general_dilated(x, kernel, (stride, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+    fine = convolve(x)
+    coarse = convolve(lax.reduce_window(fine, -np.inf, lax.max, (1, 2, 3, 1), (1, 2, 3, 1), "VALID"), 2)
+    return convolve(fine + jax.image.resize(coarse, fine.shape, "nearest"))
+
+
 def two_ragged_products(x: Any, w: Any, choice: Any) -> Any:
     sizes = jnp.bincount(choice, length=len(w)).astype(np.int32)
     return lax.ragged_dot(jnp.sqrt(lax.ragged_dot(x, w, sizes) + 1) * x[0], w, sizes)
@@ -75,7 +84,11 @@ def mirrored(a: Any, b: Any) -> Any:
 
 def long_scans(x: Any, y: Any) -> Any:
     flat = (x * y.T).ravel()
-    return jnp.cumsum(flat)[::997], lax.cummax(flat[3:], reverse=True)[::991], jnp.nonzero(flat > 1e6, size=900)
+    return jnp.cumsum(flat)[::997], lax.cummax(flat[3:], reverse=True)[::991]
+
+
+def close_pairs(x: Any, y: Any) -> Any:
+    return jnp.nonzero(abs(x - y.T) < 1e-4, size=9000)
 
 
 def nested_batched_loops(x: Any, limits: Any) -> Any:
@@ -110,6 +123,7 @@ def integers(least: int, end: int, count: int) -> Any:
 CASES = {
     "windows": (with_gradient(windows), [graded(280, 24), graded(20, 24)]),
     "windows of columns": (with_gradient(windows_of_columns), [graded(9, 300), graded(2, 2)]),
+    "pooled and resized": (with_gradient(pooled_and_resized), [graded(1, 192, 12, 4), graded(3, 3, 4, 4)]),
     # Some rows choose no group, and some groups have no rows.
     "ragged products": (
         with_gradient(two_ragged_products),
@@ -118,6 +132,7 @@ CASES = {
     "tangent kernel": (tangent_kernel, [graded(24, 40), graded(40, 5), graded(30, 24)]),
     "mirror": (mirrored, [graded(530, 12), graded(530, 12)[::-1]]),
     "long scans": (long_scans, [graded(701, 1), graded(401, 1)]),
+    "close pairs": (close_pairs, [graded(701, 1), graded(401, 1)]),
     "nested batched loops": (nested_batched_loops, [graded(50, 30), integers(0, 5, 50)]),
     "thinned steps": (thinned, [graded(4000)]),
     "alike branches": (switched, [graded(5), np.arange(-2, 33, dtype=np.int32)]),
@@ -131,7 +146,7 @@ def test_plans_keep_their_values(name: str, target: str, tmp_path: Path) -> None
 
 
 @pytest.mark.parametrize(
-    ("name", "whole"), [("mirror", 530 * 530), ("long scans", 701 * 401), ("nested batched loops", 50 * 900)]
+    ("name", "whole"), [("mirror", 530 * 530), ("close pairs", 701 * 401), ("nested batched loops", 50 * 900)]
 )
 def test_the_largest_value_is_never_whole(name: str, whole: int, tmp_path: Path) -> None:
     assert trial_of(*CASES[name], tmp_path).report("--temp-limit", whole, "--threads", 1)["temp_bytes"] <= whole

@@ -26,6 +26,7 @@ Starts::Starts(const Graph &graph, Setting setting, const TransformOptions &opti
   add(base, {});
   if (std::optional<Graph> merged = withRepeatsMerged(base))
     rebase(std::move(*merged), "the program's own checkpoints: replaced by the planner's");
+  plainStarts = starts.size();
   if (std::optional<Graph> updating = withResultsMadeInLoops(base, options))
     rebase(std::move(*updating), "results: finished step by step, inside the loop that makes their parts");
   if (std::optional<Graph> streamed = withOnlineSoftmax(base))
@@ -88,8 +89,8 @@ DraftRef Starts::findFastest() {
   bool isLarge = fastest->peakBytes > kLargestUnreplayed;
   for (size_t number = 1; number < firstCheckpointed + isLarge && at(number) && checkpointed; ++number)
     consider(speedUp(starts[number].start, kNoLimit));
-  if (isLarge)
-    consider(Search(estimator, fronts, INFINITY).byLayers(starts.front(), kNoLimit));
+  for (size_t number = 0; isLarge && number < plainStarts; ++number)
+    consider(Search(estimator, fronts, INFINITY).byLayers(starts[number], kNoLimit));
   // Some memory is free to avoid only by moves that pay when made together.
   if (machine.rent(fastest->peakBytes) > kRentWorthASearch * fastest->seconds) {
     Search search(estimator, fronts, 2 * fastest->seconds);

@@ -45,7 +45,8 @@ private:
   std::vector<Move> baseMoves;
   std::optional<CheckpointedVersions> checkpointed;
   std::deque<Front> starts;
-  size_t firstCheckpointed = 0;
+  /// The plain ones are the graph with its own checkpoints and without.
+  size_t plainStarts = 0, firstCheckpointed = 0;
   /// Nodes, those in regions included.
   int64_t size = 0;
 };

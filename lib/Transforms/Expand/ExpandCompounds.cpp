@@ -1,13 +1,14 @@
 //===- ExpandCompounds.cpp - Replaces operations that have no kernel ------===//
 //
 // A select-and-scatter becomes a reduce-window that finds the coordinates of
-// each window's chosen element, and a scatter to them. Half-precision solves
-// and factors run in F32, and a scan's running values are widened. Kernels read a
+// each window's chosen element, and a scatter to them or a select. Half-precision
+// solves and factors run in F32, and a scan's running values are widened. Kernels read a
 // window's padding as its inits, so where that could matter a mask skips it.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Rewriting.h"
+#include "snug/Graph/Term.h"
 #include "snug/Transforms/Passes.h"
 
 namespace snug {
@@ -28,6 +29,34 @@ Region chooser(const Graph &keepsFirst, DType type, DType indexType, size_t coor
   for (auto [a, b] : llvm::zip_equal(best, next))
     chosen.push_back(builder.apply(Select, {stays, a, b}));
   return builder.finishRegion(chosen);
+}
+
+/// Whether each element is in exactly one window.
+bool windowsTile(const WindowAttrs &window, const Dims &points, const Dims &extents) {
+  return llvm::all_of(sequence(int64_t(extents.size())), [&](int64_t d) {
+    return window.sizes[d] == window.strides[d] && window.low[d] == 0 && points[d] * window.sizes[d] == extents[d];
+  });
+}
+
+/// Each element asks whether its window chose it. That is a map, which a halo can pass.
+Value selectInOwnWindow(Builder &builder, const Node &node, ArrayRef<int64_t> pooled, ArrayRef<Value> chosen) {
+  Dims extents, dims;
+  for (auto [d, points] : llvm::enumerate(builder.shapeOf(node.operands[1]).dims)) {
+    dims.push_back(int64_t(extents.size()));
+    extents.push_back(points);
+    if (llvm::is_contained(pooled, int64_t(d)))
+      extents.push_back(node.as<WindowAttrs>().sizes[d]);
+  }
+  auto spread = [&](Value x) { return Term(builder, builder.broadcast(x, extents, dims)); };
+  Term isChosen{builder, builder.splat({DType::Pred, extents}, 1)};
+  for (auto [d, coordinate] : llvm::zip_equal(pooled, chosen)) {
+    Shape shape{builder.shapeOf(coordinate).type, extents};
+    Term start = Term(builder, builder.iota(shape, dims[d])) * double(extents[dims[d] + 1]);
+    isChosen = isChosen & (spread(coordinate) == start + Term(builder, builder.iota(shape, dims[d] + 1)));
+  }
+  Value init = builder.broadcast(node.operands[2], extents, {});
+  Value hit = applyToArrays(builder, *node.regions[1], {init, spread(node.operands[1])})[0];
+  return builder.reshape(builder.apply(Select, {isChosen, hit, init}), node.shape().dims);
 }
 
 Value selectAndScatter(Builder &builder, const Node &node) {
@@ -58,6 +87,8 @@ Value selectAndScatter(Builder &builder, const Node &node) {
     llvm::append_range(arrays, inits);
     Region choose = chooser(*node.regions[0], shape.type, indexType, indexing.indexedDims.size());
     Values chosen = builder.add(Op::ReduceWindow, arrays, shapes, window, {choose});
+    if (windowsTile(window, points, shape.dims) && isScalarMap(*node.regions[1]))
+      return selectInOwnWindow(builder, node, indexing.indexedDims, ArrayRef(chosen).drop_front());
     llvm::append_range(operands, llvm::drop_begin(chosen));
   }
   return builder.add(Op::Scatter, operands, node.shapes, indexing, {node.regions[1]})[0];

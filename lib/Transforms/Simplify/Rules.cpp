@@ -42,9 +42,9 @@ Values applyRules(Simplifier &s, const Node &node) {
   case Op::Concatenate:
     return firstOf(s, node, simplifyConcatenate);
   case Op::Gather:
-    return firstOf(s, node, simplifyGather, gatherOperands, gatherOfFlattened);
+    return firstOf(s, node, simplifyGather, gatherAsRepeat, gatherOperands, gatherOfFlattened);
   case Op::Scatter:
-    return firstOf(s, node, splitIndependentResults, simplifyScatter);
+    return firstOf(s, node, splitIndependentResults, simplifyScatter, scatterAsSum);
   case Op::Reduce:
     return firstOf(s, node, splitIndependentResults, simplifyReduce, reorderContraction);
   case Op::ReduceWindow:

@@ -57,6 +57,10 @@ Values simplifyScatter(Simplifier &s, const Node &node);
 Value scatterIntoTerm(Simplifier &s, const Node &node);
 Value sliceOfScatter(Simplifier &s, const Node &node);
 
+// RepeatRules.cpp
+Value gatherAsRepeat(Simplifier &s, const Node &node);
+Value scatterAsSum(Simplifier &s, const Node &node);
+
 // ReduceRules.cpp
 Values splitIndependentResults(Simplifier &s, const Node &node);
 Value simplifyReduce(Simplifier &s, const Node &node);

@@ -65,9 +65,10 @@ int64_t totalWithin(int64_t freeBytes, const Signature &signature) {
   return std::min(freeBytes, boundary + rest / step * step);
 }
 
-Module prepare(const Module &imported, const PlanOptions &options) {
-  return {imported.name, prepareForPlanning(imported.entry, options.forTransforms()), imported.signature,
-          imported.sources};
+PreparedModule prepare(const Module &imported, const PlanOptions &options) {
+  Graph entry = prepareForPlanning(imported.entry, options.forTransforms());
+  std::optional<Graph> merged = prepareWithoutCheckpoints(imported.entry, entry, options.forTransforms());
+  return {{imported.name, std::move(entry), imported.signature, imported.sources}, std::move(merged)};
 }
 
 } // namespace

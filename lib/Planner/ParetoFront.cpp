@@ -29,7 +29,7 @@ constexpr double kLeastGain = 0.03, kClearlyFaster = 0.9;
 
 /// A plan waits until the work has doubled and grown by the first of these, but not beyond the second. The fastest is
 /// all that most compiles need, so it waits only for the first, and not at all if it is small.
-constexpr int64_t kLeastLookAhead = 40'000, kLongestLookAhead = 2'000'000, kLeastImprovedBytes = 4 * kKiB;
+constexpr int64_t kLeastLookAhead = 40'000, kLongestLookAhead = 6'000'000, kLeastImprovedBytes = 4 * kKiB;
 
 /// Few machines have more than this, so steps above it are long.
 constexpr int64_t kLargestFineTarget = int64_t(192) << 30, kLongStep = 4;
@@ -54,10 +54,11 @@ Setting settingOf(const Signature &signature, const Target &target, Measure meas
 
 class ParetoFront {
 public:
-  ParetoFront(const Module &module, const PlanOptions &options, Measure measure)
+  ParetoFront(const PreparedModule &module, const PlanOptions &options, Measure measure)
       : module(module), options(options), estimator(options.target, measure), fronts(estimator),
         setting(settingOf(module.signature, options.target, measure)),
-        starts(module.entry, setting, options.forTransforms(), estimator, fronts), phases(splitAtTotals(module.entry)) {
+        starts(module.entry, module.withoutCheckpoints, setting, options.forTransforms(), estimator, fronts),
+        phases(splitAtTotals(module.withoutCheckpoints ? *module.withoutCheckpoints : module.entry)) {
     estimator.onRejection = options.onRejection;
   }
 
@@ -65,9 +66,11 @@ public:
     Plan fastest = finish(*starts.findFastest());
     slowestSeconds = kMostSlowdown * fastest.seconds + kNegligibleSeconds;
     hold(std::move(fastest));
-    int64_t target = smallest, mostWork = kFullPoints * starts.workOfPoint() * (phases ? 2 : 1);
+    int64_t target = smallest;
+    // The allowance grows if a later start is longer.
+    auto hasWork = [&] { return estimator.work < kFullPoints * starts.workOfPoint() * (phases ? 2 : 1); };
     int failures = 0;
-    while (failures < kMostFailures && smallest > 1 && estimator.work < mostWork) {
+    while (failures < kMostFailures && smallest > 1 && hasWork()) {
       if (release(estimator.work, visit))
         return false;
       estimator.ranOutOfWork &= failures > 0;
@@ -77,7 +80,7 @@ public:
           hold(std::move(plan));
       failures = double(smallest) < (1 - kLeastGain) * double(before) || smallest <= target ? 0 : failures + 1;
     }
-    return !release(INT64_MAX, visit) && (estimator.ranOutOfWork || estimator.work >= mostWork);
+    return !release(INT64_MAX, visit) && (estimator.ranOutOfWork || !hasWork());
   }
 
 private:
@@ -113,8 +116,9 @@ private:
     if (!phases || (!trail.empty() && trail.back()->peakBytes <= target))
       return trail;
     if (phaseStarts.empty()) {
-      phaseStarts.emplace_back(phases->totals, Setting{setting.threads}, options.forTransforms(), estimator, fronts);
-      phaseStarts.emplace_back(phases->rest, setting, options.forTransforms(), estimator, fronts);
+      phaseStarts.emplace_back(phases->totals, std::nullopt, Setting{setting.threads}, options.forTransforms(),
+                               estimator, fronts);
+      phaseStarts.emplace_back(phases->rest, std::nullopt, setting, options.forTransforms(), estimator, fronts);
     }
     DraftRef totals = phaseStarts[0].shrink(target, slowestSeconds).back();
     DraftRef rest = phaseStarts[1].shrink(target, slowestSeconds).back();
@@ -179,7 +183,7 @@ private:
     return plans;
   }
 
-  const Module &module;
+  const PreparedModule &module;
   const PlanOptions &options;
   Estimator estimator;
   Fronts fronts;
@@ -199,7 +203,7 @@ private:
 
 } // namespace
 
-bool walkParetoFront(const Module &module, const PlanOptions &options, Measure measure,
+bool walkParetoFront(const PreparedModule &module, const PlanOptions &options, Measure measure,
                      llvm::function_ref<bool(Plan)> visit) {
   try {
     return ParetoFront(module, options, measure).descend(visit);

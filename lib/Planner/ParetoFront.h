@@ -15,7 +15,7 @@ namespace snug {
 
 /// Calls `visit` with ever smaller plans until it returns true. Returns whether the front ended for want of work, and
 /// not of moves.
-bool walkParetoFront(const Module &module, const PlanOptions &options, Measure measure,
+bool walkParetoFront(const PreparedModule &module, const PlanOptions &options, Measure measure,
                      llvm::function_ref<bool(Plan)> visit);
 
 } // namespace snug

@@ -12,7 +12,7 @@ bool Budget::admits(const Footprint &footprint) const {
          footprint.largestBuffer <= bufferBytes.value_or(INT64_MAX);
 }
 
-std::vector<Plan> listPlans(const Module &prepared, const PlanOptions &options) {
+std::vector<Plan> listPlans(const PreparedModule &prepared, const PlanOptions &options) {
   std::vector<Plan> plans;
   walkParetoFront(prepared, options, Measure::Arena, [&](Plan plan) {
     plans.push_back(std::move(plan));
@@ -21,7 +21,7 @@ std::vector<Plan> listPlans(const Module &prepared, const PlanOptions &options) 
   return plans;
 }
 
-PlanResult choosePlan(const Module &prepared, const PlanOptions &options, const Budget &budget) {
+PlanResult choosePlan(const PreparedModule &prepared, const PlanOptions &options, const Budget &budget) {
   std::optional<PlanResult> result;
   auto consider = [&](Plan plan) {
     bool isFirst = !result;

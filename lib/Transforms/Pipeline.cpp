@@ -35,4 +35,20 @@ Graph prepareForPlanning(const Graph &graph, const TransformOptions &options) {
   return result;
 }
 
+Graph withoutBarriers(Graph graph) {
+  return rewriteNodes(std::move(graph), Op::Barrier, [](Builder &, const Node &node) { return node.operands; });
+}
+
+std::optional<Graph> prepareWithoutCheckpoints(const Graph &graph, const Graph &prepared,
+                                               const TransformOptions &options) {
+  auto sumsIn = [](const Graph &part) {
+    return llvm::count_if(part.nodes, [](const Node &node) { return isFold(node.op) || isLoop(node.op); });
+  };
+  if (llvm::none_of(prepared.nodes, [](const Node &node) { return node.op == Op::Barrier; }))
+    return std::nullopt;
+  // From the start, since the rewrites that ask who reads a value would treat it and its replay differently.
+  Graph merged = prepareForPlanning(withoutBarriers(graph), options);
+  return sumsIn(merged) < sumsIn(prepared) ? std::optional(std::move(merged)) : std::nullopt;
+}
+
 } // namespace snug

@@ -72,6 +72,14 @@ def test_equal_layers_share_their_kernels(snug, tmp_path):
     assert 0 < kernels(48) < 1.5 * kernels(12)
 
 
+def test_a_checkpoint_makes_no_plan_slower():
+    def seconds(form):
+        planned = snug.jit(partial(step, form=form), temp_limit=12 * STATE, donate_argnums=0, threads=2)
+        return snug.report(planned, *arguments(8, form)).data["estimate"]["seconds"]
+
+    assert seconds("checkpointed") <= 1.02 * seconds("unrolled")
+
+
 def test_outputs_are_scratch_until_they_are_written():
     weights, x = arguments(4, "unrolled", rows=32)
     assert snug.report(snug.jit(step, threads=1), weights, x).temp_bytes < MATRIX

@@ -41,6 +41,11 @@ struct PlanOptions {
   }
 };
 
+/// Both graphs are in `Form::Prepared`.
+struct PreparedModule : Module {
+  std::optional<Graph> withoutCheckpoints;
+};
+
 struct Plan {
   /// The module's entry after every move. The interpreter can run it.
   Graph graph;
@@ -65,10 +70,10 @@ struct PlanResult {
   bool ranOutOfWork = false;
 };
 
-/// Takes a module in `Form::Prepared`. A larger budget never fails where a smaller one succeeds.
-PlanResult choosePlan(const Module &prepared, const PlanOptions &options, const Budget &budget);
+/// A larger budget never fails where a smaller one succeeds.
+PlanResult choosePlan(const PreparedModule &prepared, const PlanOptions &options, const Budget &budget);
 
 /// The plans that some budget selects, from the fastest to the smallest.
-std::vector<Plan> listPlans(const Module &prepared, const PlanOptions &options);
+std::vector<Plan> listPlans(const PreparedModule &prepared, const PlanOptions &options);
 
 } // namespace snug

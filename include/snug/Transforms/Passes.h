@@ -37,8 +37,8 @@ Graph gatherWindows(Graph graph);
 /// Merges repeats, folds constants and tidies loops. It never reorders arithmetic. Takes no complex numbers.
 Graph simplify(Graph graph);
 
-/// The graph without its barriers, and simplified. Nothing if that merges no sum or loop.
-std::optional<Graph> withRepeatsMerged(const Graph &graph);
+/// Lets `simplify` merge the replays of the program's own checkpoints with what they repeat.
+Graph withoutBarriers(Graph graph);
 
 /// As `simplify`, with the rewrites that compute less or store less.
 Graph shrink(Graph graph, const TransformOptions &options);

@@ -27,4 +27,8 @@ struct TransformOptions {
 /// A product is fused into an addition only where it is a term of a Reduce or Dot, or where the module has an `Fma`.
 Graph prepareForPlanning(const Graph &graph, const TransformOptions &options);
 
+/// The same without the graph's barriers. Nothing unless that leaves fewer sums and loops than `prepared` has.
+std::optional<Graph> prepareWithoutCheckpoints(const Graph &graph, const Graph &prepared,
+                                               const TransformOptions &options);
+
 } // namespace snug

@@ -20,12 +20,12 @@ constexpr double kRentWorthASearch = 0.1, kAsFast = 1.04;
 
 } // namespace
 
-Starts::Starts(const Graph &graph, Setting setting, const TransformOptions &options, Estimator &estimator,
-               Fronts &fronts)
+Starts::Starts(const Graph &graph, std::optional<Graph> withoutCheckpoints, Setting setting,
+               const TransformOptions &options, Estimator &estimator, Fronts &fronts)
     : graph(graph), setting(std::move(setting)), estimator(estimator), fronts(fronts), base(graph) {
   add(base, {});
-  if (std::optional<Graph> merged = withRepeatsMerged(base))
-    rebase(std::move(*merged), "the program's own checkpoints: replaced by the planner's");
+  if (withoutCheckpoints)
+    rebase(std::move(*withoutCheckpoints), "the program's own checkpoints: replaced by the planner's");
   plainStarts = starts.size();
   if (std::optional<Graph> updating = withResultsMadeInLoops(base, options))
     rebase(std::move(*updating), "results: finished step by step, inside the loop that makes their parts");
@@ -66,7 +66,7 @@ Front *Starts::at(size_t number) {
       checkpointed.reset();
       baseMoves.clear();
       if (std::optional<Graph> unrolled = withStackingLoopsUnrolled(graph))
-        add(withRepeatsMerged(*unrolled).value_or(*unrolled), "a scan and its gradient: written out as layers");
+        add(*unrolled, "a scan and its gradient: written out as layers");
     }
   }
   return number < starts.size() ? &starts[number] : nullptr;

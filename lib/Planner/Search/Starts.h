@@ -17,7 +17,8 @@ namespace snug {
 class Starts {
 public:
   /// Takes a prepared graph, which must outlive it.
-  Starts(const Graph &graph, Setting setting, const TransformOptions &options, Estimator &estimator, Fronts &fronts);
+  Starts(const Graph &graph, std::optional<Graph> withoutCheckpoints, Setting setting, const TransformOptions &options,
+         Estimator &estimator, Fronts &fronts);
 
   DraftRef findFastest();
   /// The trail, from any start, that meets the target fastest or else comes nearest.

@@ -74,7 +74,7 @@ std::optional<Graph> withStackingLoopsUnrolled(const Graph &prepared) {
     map[id] = unrolled.contains(id) ? unroll(builder, Loop{graph[id]}, operands, unrolled[id])
                                     : builder.clone(graph[id], operands);
   }
-  return reshapeUnitBroadcasts(simplify(builder.finish(map(graph.results))));
+  return reshapeUnitBroadcasts(simplify(withoutBarriers(builder.finish(map(graph.results)))));
 }
 
 } // namespace snug

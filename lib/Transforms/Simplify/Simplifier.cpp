@@ -339,16 +339,6 @@ Value Simplifier::withoutUnitDims(Value x) {
 
 Graph simplify(Graph graph) { return SimplifyContext(Freedom::Tidy).simplify(std::move(graph)); }
 
-std::optional<Graph> withRepeatsMerged(const Graph &graph) {
-  auto sumsIn = [](const Graph &part) {
-    return llvm::count_if(part.nodes, [](const Node &node) { return isFold(node.op) || isLoop(node.op); });
-  };
-  if (llvm::none_of(graph.nodes, [](const Node &node) { return node.op == Op::Barrier; }))
-    return std::nullopt;
-  Graph merged = simplify(rewriteNodes(graph, Op::Barrier, [](Builder &, const Node &node) { return node.operands; }));
-  return sumsIn(merged) < sumsIn(graph) ? std::optional(reshapeUnitBroadcasts(std::move(merged))) : std::nullopt;
-}
-
 Graph shrink(Graph graph, const TransformOptions &options) {
   return SimplifyContext(options.strictMath ? Freedom::Reorder : Freedom::FiniteMath, options.wideCost)
       .simplify(std::move(graph));

@@ -9,6 +9,9 @@
 #include <llvm/CodeGen/MachineModuleInfo.h>
 #include <llvm/CodeGen/Passes.h>
 #include <llvm/CodeGen/TargetPassConfig.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -64,6 +67,28 @@ void addCodeGeneration(llvm::TargetMachine &machine, llvm::legacy::PassManager &
   passes.add(llvm::createFreeMachineFunctionPass());
 }
 
+/// For AVX-512, LLVM 22 turns a masked store of one lane into a scalar store but forgets any truncation before it, and
+/// so writes past the element.
+void storeSingleLanesAsScalars(llvm::Function &function) {
+  for (llvm::Instruction &instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto *store = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    auto *mask = store && store->getIntrinsicID() == llvm::Intrinsic::masked_store
+                     ? llvm::dyn_cast<llvm::Constant>(store->getArgOperand(2))
+                     : nullptr;
+    llvm::SmallVector<unsigned> lanes;
+    for (unsigned lane = 0; mask && mask->getAggregateElement(lane); ++lane)
+      if (mask->getAggregateElement(lane)->isOneValue())
+        lanes.push_back(lane);
+    if (lanes.size() != 1)
+      continue;
+    llvm::IRBuilder<> b(store);
+    llvm::Value *element = b.CreateExtractElement(store->getArgOperand(0), lanes[0]);
+    b.CreateAlignedStore(element, b.CreateConstGEP1_32(element->getType(), store->getArgOperand(1), lanes[0]),
+                         llvm::Align(1));
+    store->eraseFromParent();
+  }
+}
+
 } // namespace
 
 Unit::Unit(const Isa &isa) : isa(isa), module("snug", context) {
@@ -115,6 +140,7 @@ void Unit::optimise() {
   passes.add(llvm::createLICMPass());
   passes.add(llvm::createDeadCodeEliminationPass());
   passes.run(module);
+  llvm::for_each(module, storeSingleLanesAsScalars);
 }
 
 std::string Unit::compile(Artifact artifact) {

@@ -109,6 +109,9 @@ def race(workload: Workload, options: argparse.Namespace, roof: dict[str, float]
     ours = Timing(min(figures["run_seconds"]), compile_seconds, figures["temp_bytes"])
 
     notes = [share_of_roof(workload, inputs + outputs, ours.seconds, roof)] if roof else []
+    if options.estimates:
+        report = json.loads(snug("report", folder / "module.mlir", "--json", "--threads", threads, *budget))
+        notes.append(f"estimated at {report['estimate']['seconds'] / ours.seconds:.2f}x its time")
     if through_numpy := workload.numpy:
         notes.append(f"{best_seconds(lambda: through_numpy(*inputs), options.repeat) / ours.seconds:.2f}x numpy")
     if options.scaling:
@@ -147,6 +150,7 @@ def parse_options() -> tuple[argparse.Namespace, list[Workload]]:
     parser = argparse.ArgumentParser(description=__doc__)
     groups = ", ".join(dict.fromkeys(workload.group for workload in WORKLOADS))
     parser.add_argument("names", nargs="*", help=f"workloads, or groups of them: {groups} (default: all)")
+    parser.add_argument("--estimates", action="store_true", help="also compare the planner's estimate with the time")
     parser.add_argument("--temp-limit", metavar="SIZE", help="a budget for snug's side")
     parser.add_argument("--repeat", type=int, default=5, metavar="N", help="the best of N calls counts (default: 5)")
     parser.add_argument("--scaling", action="store_true", help="also run snug on one thread, and compare time and bits")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from agrees import HAS_EMULATOR
-from engines import Trial
+from engines import Trial, difference
 from generator import NETWORK_SEEDS, Program, generate
 from jax import lax
 from jax.flatten_util import ravel_pytree
@@ -139,10 +139,18 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("target", ["cpu", pytest.param("sm_89", marks=NEEDS_EMULATOR)])
 @pytest.mark.parametrize("name", CASES)
-def test_plans_keep_their_values(name: str, target: str, tmp_path: Path) -> None:
-    trial_of(*CASES[name], tmp_path).check_plans(4 if target == "cpu" else 1, "--target", target)
+def test_plans_keep_their_values(name: str, tmp_path: Path) -> None:
+    trial_of(*CASES[name], tmp_path).check_plans(4)
+
+
+@NEEDS_EMULATOR
+@pytest.mark.parametrize("name", CASES)
+def test_a_gpu_plan_keeps_its_values(name: str, tmp_path: Path) -> None:
+    trial, target = trial_of(*CASES[name], tmp_path), ("--target", "sm_89")
+    # The smallest plans have too many launches to emulate.
+    limit = trial.report("--sweep", *target)["sweep"][:2][-1]["temp_bytes"]
+    assert difference(trial.program, trial.run("--temp-limit", limit, *target)[0], trial.expected()) is None
 
 
 @pytest.mark.parametrize(

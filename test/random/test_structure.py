@@ -168,6 +168,15 @@ def test_ragged_products_take_any_sizes(sizes: list[int], tmp_path: Path) -> Non
     trial_of(with_gradient(lax.ragged_dot), inputs, tmp_path).check_plans(2)
 
 
+def test_sizes_from_a_later_result_are_not_taken_for_counts(tmp_path: Path) -> None:
+    def product(x: Any, w: Any, keys: Any, sizes: Any) -> Any:
+        return lax.ragged_dot(x, w, lax.sort((keys, sizes))[1])
+
+    sizes = np.array([600, -600, 600, -600, 600, -9], np.int32)
+    inputs = [graded(600, 20), graded(6, 20, 12), np.arange(6, dtype=np.float32), sizes]
+    trial_of(with_gradient(product), inputs, tmp_path).check_plans(2)
+
+
 def test_ragged_products_skip_other_groups(tmp_path: Path) -> None:
     trial = trial_of(*CASES["ragged products"], tmp_path)
     assert 3 * trial.report()["estimate"]["flops"] < trial.report("--strict-math")["estimate"]["flops"]

@@ -83,12 +83,12 @@ std::optional<RaggedProduct> asRaggedProduct(const Graph &graph, const Node &dot
   return std::nullopt;
 }
 
-bool followEachOther(const Graph &graph, Value starts, Value ends, ArrayRef<Range> ranges) {
+bool followEachOther(const Graph &graph, Value starts, Value ends, llvm::function_ref<Range(Value)> rangeOf) {
   const Node &sums = graph[ends], &first = graph[starts];
   if (sums.op != Op::Scan || simpleCombiner(*sums.regions[0]) != Add || sums.as<ScanAttrs>().reverse)
     return false;
   Value sizes = sums.operands[0];
-  if (!ranges[sizes.node].isWithin(0, int64_t(Range::of(sums.shape().type).max / sums.shape().dims[0])))
+  if (!rangeOf(sizes).isWithin(0, int64_t(Range::of(sums.shape().type).max / sums.shape().dims[0])))
     return false;
   if (first.op == Op::Concatenate && first.operands.size() == 2)
     return isSplat(graph, first.operands[0], 0) && isAllButLast(graph, first.operands[1], ends);

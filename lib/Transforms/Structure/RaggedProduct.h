@@ -29,6 +29,6 @@ struct RaggedProduct {
 std::optional<RaggedProduct> asRaggedProduct(const Graph &graph, const Node &dot);
 
 /// Whether each group provably starts where the one before it ends, and ends no earlier.
-bool followEachOther(const Graph &graph, Value starts, Value ends, ArrayRef<Range> ranges);
+bool followEachOther(const Graph &graph, Value starts, Value ends, llvm::function_ref<Range(Value)> rangeOf);
 
 } // namespace snug

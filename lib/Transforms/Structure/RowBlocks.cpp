@@ -167,23 +167,25 @@ Value blockedProduct(Builder &b, const Node &dot, const RaggedProduct &product, 
 
 class Regrouper {
 public:
-  explicit Regrouper(const Graph &graph)
-      : graph(graph), map(graph), ranges(graph.size()), followsProduct(graph.size()) {}
+  explicit Regrouper(const Graph &graph) : graph(graph), map(graph), followsProduct(graph.size()) {}
 
   Graph run() {
+    std::vector<Range> ranges(graph.size());
+    auto rangeOf = [&](Value x) {
+      return graph[x].resultCount() == 1 ? ranges[x.node] : Range::of(graph.shapeOf(x).type);
+    };
     for (NodeId id = 0; id < graph.size(); ++id) {
       const Node &node = graph[id];
       b.source = node.source;
-      if (node.resultCount() > 0 && hasRange(node.shape().type))
-        ranges[id] = node.resultCount() > 1 ? Range::of(DType::S64)
-                                            : inferRange(graph, node, [&](Value x) { return rangeOf(x); });
+      if (node.resultCount() == 1 && hasRange(node.shape().type))
+        ranges[id] = inferRange(graph, node, rangeOf);
       std::optional<RaggedProduct> product = worthwhileProduct(graph, node);
       followsProduct[id] =
           product ||
           (isMap(node.op) && llvm::any_of(node.operands, [&](Value x) { return bool(followsProduct[x.node]); }));
       if (!product)
         map[id] = b.clone(node, map(node.operands));
-      else if (followEachOther(graph, product->starts, product->ends, ranges))
+      else if (followEachOther(graph, product->starts, product->ends, rangeOf))
         map[id] = {multiplyInBlocks(id, *product)};
       else
         map[id] = {multiplyIfApart(node, *product)};
@@ -201,10 +203,6 @@ public:
   }
 
 private:
-  Range rangeOf(Value x) const {
-    return graph[x].resultCount() == 1 ? ranges[x.node] : Range::of(graph.shapeOf(x).type);
-  }
-
   Value inBlocks(Layout &layout, Value x, int64_t dim, int depth = 0) {
     if (auto found = layout.known.find({x, dim}); found != layout.known.end())
       return found->second;
@@ -260,7 +258,6 @@ private:
   const Graph &graph;
   Builder b;
   ValueMap map;
-  std::vector<Range> ranges;
   /// Marks the ragged products, and the maps of them.
   std::vector<bool> followsProduct;
   std::map<std::tuple<Value, Value, int64_t>, Layout> layouts;

@@ -48,7 +48,6 @@ def run_within(limit, depth, form, rows=ROWS, **options):
     for ours, theirs in zip(*map(jax.tree.leaves, changes), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3 * abs(theirs).max())
     assert report.temp_bytes <= limit
-    return report
 
 
 @pytest.mark.parametrize("form", ["unrolled", "checkpointed", "scan"])

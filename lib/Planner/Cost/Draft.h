@@ -28,6 +28,7 @@ struct Setting {
   /// For the entry, whose temporaries may borrow the results that are tied to nothing.
   bool lends = false;
 
+  int tieOf(size_t result) const { return result < ties.size() ? ties[result] : -1; }
   bool isHeld(size_t result) const { return result < held.size() && held[result]; }
   bool operator==(const Setting &) const = default;
   Setting inside(const Node &node, size_t region) const;

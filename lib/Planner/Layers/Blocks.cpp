@@ -44,7 +44,7 @@ Blocks::Blocks(const Draft &draft, const Setting &setting, Layering layers)
   }
   for (auto [number, result] : llvm::enumerate(graph.results))
     if (!setting.isHeld(number))
-      delivered.try_emplace(result, number < setting.ties.size() ? setting.ties[number] : -1);
+      delivered.try_emplace(result, setting.tieOf(number));
   findMadeOnce();
 }
 

@@ -34,6 +34,13 @@ int64_t portBytes(const Front &front) {
   return int64_t(std::min(bytes, double(kMostBytes)));
 }
 
+std::vector<Pass> passesWithoutReplay(const Layering &layering) {
+  std::vector<Pass> passes = thereAndBack(layering.layers);
+  if (!layering.turnsBack)
+    passes.resize(layering.layers);
+  return passes;
+}
+
 int64_t powerBelow(double bytes) {
   return int64_t(std::bit_floor(uint64_t(std::clamp(bytes - 1, 0.0, double(kMostBytes)))));
 }
@@ -171,8 +178,7 @@ LayerSearch::Arrangement LayerSearch::keepingMore(Search &search, Arrangement ar
 
 LayerSearch::Arrangement LayerSearch::arrangeWithin(Search &search, double target) const {
   const Layering &layering = blocks.layering;
-  std::vector<Pass> passes = thereAndBack(layering.layers);
-  passes.resize(layering.turnsBack ? passes.size() : layering.layers);
+  std::vector<Pass> passes = passesWithoutReplay(layering);
   // Equal blocks take the fastest draft that fits wherever they stand.
   auto relax = [&](Arrangement &arrangement) {
     double limit = std::max(target, arrangement.peakBytes());
@@ -211,8 +217,7 @@ LayerSearch::Arrangement LayerSearch::arrangeWithin(Search &search, double targe
 
 LayerSearch::Arrangement LayerSearch::arrangeFastest(Search &search) const {
   const Layering &layering = blocks.layering;
-  std::vector<Pass> passes = thereAndBack(layering.layers);
-  passes.resize(layering.turnsBack ? passes.size() : layering.layers);
+  std::vector<Pass> passes = passesWithoutReplay(layering);
   Machine machine{search.estimator.processor};
   auto priceOf = [&](const Arrangement &arrangement) {
     return arrangement.seconds() + machine.rent(int64_t(std::min(arrangement.peakBytes(), double(kMostBytes))));

@@ -183,14 +183,12 @@ void Search::forEachTileGroup(const Draft &draft, Value seed, int64_t limit, boo
       variant.*flag = !(options.*flag);
       return variant;
     };
-    if (options.recompute && !options.halos) {
-      if ((!group || group->metHalo) && !options.global)
+    if (options.recompute && !options.global) {
+      if (!options.halos && (!group || group->metHalo))
         addVariant(&TileOptions::halos);
-      if (group && tryGlobal && !options.global && group->metSmallLimit)
+      if (tryGlobal && group && group->metSmallLimit)
         addVariant(&TileOptions::global).largeBytes = std::min(options.largeBytes, limit / 8);
     }
-    if (options.recompute && options.halos && !options.global && group && group->metSmallLimit && tryGlobal)
-      addVariant(&TileOptions::global).largeBytes = std::min(options.largeBytes, limit / 8);
     if (group && group->crossesStages && options.recompute)
       addVariant(&TileOptions::recompute);
     if (!group)

@@ -13,7 +13,7 @@ public:
       : graph(draft.graph), traits(draft.traits), setting(setting), group(group), users(usersOf(graph)) {
     for (auto [number, result] : llvm::enumerate(graph.results))
       if (!setting.isHeld(number))
-        ties.try_emplace(traits.storageOf(result), number < setting.ties.size() ? setting.ties[number] : -1);
+        ties.try_emplace(traits.storageOf(result), setting.tieOf(number));
   }
 
   Value inputFor(size_t stage, Value output) const {

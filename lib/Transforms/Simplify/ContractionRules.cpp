@@ -32,8 +32,6 @@ constexpr size_t kMostLabels = 64;
 constexpr double kLeastWork = 256;
 /// The costs are rough, so a new order must be clearly better.
 constexpr double kLargestCostRatio = 0.93;
-/// A shared value is taken apart only if it is this many times larger than its operands.
-constexpr int64_t kLeastExpansion = 4;
 
 /// How far a collector goes.
 enum class Reach : uint8_t { SharedValues, PrivateValues, OneProduct };
@@ -74,12 +72,9 @@ private:
         (factorCount == (reach == Reach::OneProduct ? 2 : kMostFactors) && !node.is(Neg)) ||
         einsum.extents.size() + s.shapeOf(node.operands[0]).rank() > kMostLabels)
       return false;
-    bool expands = llvm::all_of(node.operands, [&](Value operand) {
-      return s.shapeOf(s.viewOf(operand).source).elements() <= node.shape().elements() / kLeastExpansion;
-    });
     if (node.is(Select))
       return !hasMask && s.isSplat(node.operands[2], 0) && isOneHot(s, node.operands[0]);
-    if (!s.isPrivate(x) && !(expands && reach == Reach::SharedValues))
+    if (!s.isPrivate(x) && !(reach == Reach::SharedValues && s.expands(node)))
       return false;
     // Whatever else sees the elements of a sum could tell that they were rounded differently here.
     if (isFold(node.op) && isFloat(einsum.type) &&

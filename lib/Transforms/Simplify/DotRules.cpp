@@ -12,8 +12,6 @@ constexpr int64_t kLeastTableGain = 4;
 /// It is stored whole, so it may be only this many times the size of the table.
 constexpr int64_t kMostTableGrowth = 2;
 constexpr size_t kMostSplitPieces = 4;
-/// An outer product is this many times larger than its factors.
-constexpr int64_t kLeastExpansion = 4;
 
 /// A Dot with one operand singled out.
 struct Sides {
@@ -73,9 +71,7 @@ bool isFlattenedProduct(Simplifier &s, Value x) {
   if (s[x].op != Op::Reshape || !s.allows(Freedom::FiniteMath))
     return false;
   const Node &product = s[s.viewOf(s[x].operands[0]).source];
-  return product.is(ScalarOp::Mul) && llvm::all_of(product.operands, [&](Value factor) {
-           return s.shapeOf(s.viewOf(factor).source).elements() <= product.shape().elements() / kLeastExpansion;
-         });
+  return product.is(ScalarOp::Mul) && s.expands(product);
 }
 
 /// Sums over the dimensions that were flattened into a summed one, so that the product can be reordered.

@@ -299,6 +299,13 @@ Range Simplifier::rangeOf(Value value) const {
   return (*this)[value].resultCount() == 1 ? entries[value.node].range : Range::of(shapeOf(value).type);
 }
 
+bool Simplifier::expands(const Node &node) const {
+  constexpr int64_t kLeastExpansion = 4;
+  return llvm::all_of(node.operands, [&](Value operand) {
+    return shapeOf(viewOf(operand).source).elements() <= node.shape().elements() / kLeastExpansion;
+  });
+}
+
 View Simplifier::viewOf(Value x) const {
   const Node &node = (*this)[x];
   if (node.op == Op::Broadcast)

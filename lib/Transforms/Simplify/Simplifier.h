@@ -92,6 +92,8 @@ public:
   std::optional<Tensor> splatOf(Value x) const { return snug::splatOf(graph(), x); }
   std::optional<int64_t> integerOf(Value x) const { return snug::integerOf(graph(), x); }
   View viewOf(Value x) const;
+  /// Whether `node` is several times larger than what each of its operands views, as an outer product is.
+  bool expands(const Node &node) const;
 
   /// Exact, where `splat` goes through a double.
   Value integers(const Shape &shape, int64_t value);

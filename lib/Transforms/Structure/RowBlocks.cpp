@@ -90,7 +90,7 @@ public:
     }
     right.value = take(b, other, positionOf(right.labels, product.groupLabel), groups);
     result.insert(result.begin() + product.rowLabel, product.groupLabel);
-    shape.dims[product.rowLabel] = size.count * size.length;
+    shape.dims[product.rowLabel] = paddedRows();
     return b.reshape(dotOf(b, left, right, result, shape.type, precision), shape.dims);
   }
 

@@ -73,7 +73,7 @@ private:
   SNUG_HASH_FIELDS(Shape, type, dims)
   SNUG_HASH_FIELDS(Port, name, shape, layout)
   SNUG_HASH_FIELDS(Alias, output, argument)
-  SNUG_HASH_FIELDS(Signature, arguments, outputs, aliases)
+  SNUG_HASH_FIELDS(Signature, arguments, outputs, aliases, calls)
   SNUG_HASH_FIELDS(SliceAttrs, starts, strides)
   SNUG_HASH_FIELDS(PadAttrs, low, interior)
   SNUG_HASH_FIELDS(IndexingAttrs, indexedDims, windowDims, indexDims, unique)
@@ -86,8 +86,12 @@ private:
   SNUG_HASH_FIELDS(TriangularSolveAttrs, left, lower, transpose, unitDiagonal)
   SNUG_HASH_FIELDS(LapackAttrs, routine, type, mode, batchRank)
   SNUG_HASH_FIELDS(ForAttrs, trips, workers)
-  SNUG_HASH_FIELDS(OpaqueAttrs, name, advice, target, isConstant, hasEffect)
+  SNUG_HASH_FIELDS(OpaqueAttrs, name, advice, target, isConstant, hasEffect, call)
 #undef SNUG_HASH_FIELDS
+  void add(const ExternalCall &call) {
+    const auto &[name, target, config, index, arguments, results, hasEffect, workingBytes, source] = call;
+    add(name, target, config, index, arguments, results, hasEffect, workingBytes);
+  }
 
   llvm::BLAKE3 state;
   std::vector<const Graph *> graphs;

@@ -57,9 +57,9 @@ std::vector<ReportKernel> describeLaunches(const Module &module, ArrayRef<GpuEnt
 int64_t totalWithin(int64_t freeBytes, const Signature &signature) {
   int64_t boundary = 0;
   for (const Port &port : llvm::concat<const Port>(signature.arguments, signature.outputs))
-    boundary += port.shape.bytes();
+    boundary += port.bytes();
   for (Alias alias : signature.aliases)
-    boundary -= signature.outputs[alias.output].shape.bytes();
+    boundary -= signature.outputs[alias.output].bytes();
   int64_t rest = std::max<int64_t>(freeBytes - boundary, 0) / 10 * 9;
   int64_t step = std::max<int64_t>(int64_t(std::bit_floor(uint64_t(rest))) / 2, 1);
   return std::min(freeBytes, boundary + rest / step * step);
@@ -123,7 +123,7 @@ Report Compilation::sweep() {
 }
 
 Compilation::Code Compilation::code(Artifact artifact, const std::string &name) {
-  requireRunnable(module);
+  requireRunnable(module, options.plan.target.processor->isDevice);
   CodegenOptions codegen{artifact, name, "", options.cpu, options.profile};
   if (!options.usesCache)
     return generate(codegen);

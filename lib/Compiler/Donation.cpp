@@ -17,7 +17,7 @@ std::set<int> donate(Signature &signature, std::set<int> arguments) {
   }
   for (bool exact : {true, false}) {
     auto keyOf = [&](const Shape &shape) {
-      return exact ? shape.str() : fmt::format("{}x{}", shape.elements(), byteWidth(shape.type));
+      return exact ? shape.str() : fmt::format("{}x{}", shape.elements(), bitWidth(shape.type));
     };
     std::map<std::string, std::deque<int>> free;
     for (int argument : arguments)

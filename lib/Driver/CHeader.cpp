@@ -32,7 +32,7 @@ typedef struct snug_array {
 #endif
 )";
 
-/// `kind` is "argument" or "output".
+/// `kind` is "argument", "output" or "result".
 std::string portTable(const std::string &name, const char *kind, const std::vector<Port> &ports,
                       const std::vector<int> &aliases) {
   std::string prefix = llvm::StringRef(name + "_" + kind).upper();
@@ -40,10 +40,10 @@ std::string portTable(const std::string &name, const char *kind, const std::vect
   Dims numbers;
   for (auto [i, port] : llvm::enumerate(ports)) {
     const Shape &shape = port.shape;
-    macros += fmt::format("#define {}{}_BYTES ((size_t){}) /* {}{} */\n", prefix, i, shape.bytes(), shape.str(),
+    macros += fmt::format("#define {}{}_BYTES ((size_t){}) /* {}{} */\n", prefix, i, port.bytes(), shape.str(),
                           port.layout.empty() ? "" : fmt::format(", minor to major {}", fmt::join(port.layout, ",")));
     rows += fmt::format("    {{{0}, \"{1}\", {2}, {3}, {4}_{5}_dims + {6}, {4}_{5}_dims + {7}, {8}}},\n",
-                        stringLiteral(port.name), nameOf(shape.type), shape.bytes(), shape.rank(), name, kind,
+                        stringLiteral(port.name), nameOf(shape.type), port.bytes(), shape.rank(), name, kind,
                         numbers.size(), numbers.size() + shape.rank(), aliases[i]);
     numbers.append(shape.dims);
     numbers.append(stridesOf(port));
@@ -54,6 +54,47 @@ std::string portTable(const std::string &name, const char *kind, const std::vect
                      "__attribute__((unused)) static const snug_array {1}_{2}s[] = {{\n"
                      "{4}    {{NULL, NULL, 0, 0, NULL, NULL, -1}}}};\n",
                      macros, name, kind, fmt::join(numbers, ", "), rows);
+}
+
+constexpr const char *kCallType = R"(#ifndef SNUG_CALL_DEFINED
+#define SNUG_CALL_DEFINED
+typedef struct snug_call {
+  const char *target, *config;
+  int64_t index; /* JAX's number for a callback; else -1 */
+  int has_effect;
+  int argument_count, result_count;
+  const snug_array *arguments, *results;
+} snug_call;
+/* Makes the call of this number, and writes all of its results. Any value but 0 ends the run.
+ * On a GPU the arrays are device memory, and work on them must be queued on `stream`; on a CPU that is null. */
+typedef int snug_handler(void *context, int call, void *const *arguments, void *const *results, void *stream);
+#endif
+)";
+
+constexpr const char *kCallingEntry =
+    R"(/* This module makes calls, so it runs only through here. The handler is called on the caller's thread. */
+int {name}_run_calling(void *const *arguments, void *const *outputs, void *arena, {place},
+    snug_handler *handler, void *context);
+)";
+
+std::string callTable(const Description &description) {
+  const std::vector<ExternalCall> &calls = description.signature.calls;
+  if (calls.empty())
+    return "";
+  std::string text = kCallType, rows;
+  for (auto [number, call] : llvm::enumerate(calls)) {
+    std::string name = fmt::format("{}_call{}", description.name, number);
+    text += "\n" + portTable(name, "argument", call.arguments, std::vector(call.arguments.size(), -1)) +
+            portTable(name, "result", call.results, std::vector(call.results.size(), -1));
+    rows += fmt::format("    {{{0}, {1}, {2}, {3:d}, {4}, {5}, {6}_arguments, {6}_results}},\n",
+                        stringLiteral(call.target), stringLiteral(call.config), call.index, call.hasEffect,
+                        call.arguments.size(), call.results.size(), name);
+  }
+  return fmt::format("{}\n#define {}_CALL_COUNT {}\n"
+                     "__attribute__((unused)) static const snug_call {}_calls[] = {{\n{}}};\n\n",
+                     text, llvm::StringRef(description.name).upper(), calls.size(), description.name, rows) +
+         fmt::format(fmt::runtime(kCallingEntry), fmt::arg("name", description.name),
+                     fmt::arg("place", description.sm ? "void *stream" : "int threads, const volatile int *stop"));
 }
 
 constexpr const char *kCpuEntry =
@@ -103,7 +144,7 @@ extern const char {name}_description[];
 {arrayType}
 {arguments}
 {outputs}
-#ifdef __cplusplus
+{calls}#ifdef __cplusplus
 }}
 #endif
 #endif
@@ -113,7 +154,7 @@ extern const char {name}_description[];
 
 std::string printCHeader(const Description &description) {
   using namespace fmt::literals;
-  const auto &[arguments, outputs, aliases] = description.signature;
+  const auto &[arguments, outputs, aliases, calls] = description.signature;
   std::vector<int> outputOver(arguments.size(), -1), argumentUnder(outputs.size(), -1);
   for (Alias alias : aliases) {
     outputOver[alias.argument] = alias.output;
@@ -128,7 +169,8 @@ std::string printCHeader(const Description &description) {
                      "total"_a = formatSize(footprint.totalBytes()), "temp"_a = formatSize(footprint.tempBytes),
                      "totalBytes"_a = footprint.totalBytes(), "tempBytes"_a = footprint.tempBytes,
                      "arrayType"_a = kArrayType, "arguments"_a = portTable(name, "argument", arguments, outputOver),
-                     "outputs"_a = portTable(name, "output", outputs, argumentUnder));
+                     "outputs"_a = portTable(name, "output", outputs, argumentUnder),
+                     "calls"_a = callTable(description));
 }
 
 std::string toIdentifier(std::string_view text) {

@@ -174,6 +174,10 @@ void addCompileFlags(Flags flags) {
       ->allow_extra_args(false);
   flags.text("--name", "NAME", "The prefix of the C symbols (default: the output's name)", options.name);
   flags.text("--header", "FILE", "Write the C header here (default: beside the output)", options.header);
+  flags.app.add_option("--call", options.calls, "Leave custom calls with this target to your program. May repeat")
+      ->type_name("TARGET")
+      ->allow_extra_args(false);
+  flags.flag("--check", "Write nothing, and only list what cannot be compiled", options.onlyChecks);
   flags.planning();
   flags.code();
 }

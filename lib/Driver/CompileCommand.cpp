@@ -4,6 +4,7 @@
 #include "Load.h"
 #include "Progress.h"
 #include "snug/Import/Export.h"
+#include "snug/Import/Import.h"
 #include "snug/Support/OutputFile.h"
 #include "snug/Support/Phase.h"
 
@@ -133,6 +134,10 @@ std::vector<Product> compile(const Options &options, const Emission &emission, c
 } // namespace
 
 ExitCode compileCommand(const Options &options) {
+  if (options.onlyChecks) {
+    requireRunnable(startCompilation(options).module, options.plan.target.processor->isDevice);
+    return ExitCode::Success;
+  }
   Emission emission = chooseEmission(options);
   if ((emission.artifact == Artifact::Ptx || emission.artifact == Artifact::Cubin) &&
       options.plan.target.processor != &kCudaGpu)

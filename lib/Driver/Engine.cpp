@@ -9,6 +9,29 @@
 #include <algorithm>
 
 namespace snug {
+namespace {
+
+/// A module whose callbacks all lie in branches that are not taken runs to its end.
+class NoCaller {
+public:
+  static int refuse(void *context, int call, void *const *, void *const *, void *) {
+    static_cast<NoCaller *>(context)->reached = call;
+    return 1;
+  }
+
+  void check(const Library &library, int status) const {
+    if (reached >= 0)
+      refuseToCall(library.description().signature.calls[reached].name);
+    library.check(status);
+  }
+
+private:
+  int reached = -1;
+};
+
+using Handler = decltype(NoCaller::refuse);
+
+} // namespace
 
 Engine interpreterEngine(const Graph &graph) {
   return [&graph](CallMemory &memory) {
@@ -17,20 +40,31 @@ Engine interpreterEngine(const Graph &graph) {
       Tensor &argument = arguments.emplace_back(graph[NodeId(i)].shape());
       std::copy_n(static_cast<std::byte *>(data), argument.shape().bytes(), argument.data());
     }
+    // A planned graph with effects also takes and returns a token.
+    if (int(arguments.size()) < graph.parameterCount)
+      arguments.emplace_back(Shape{DType::Token, {}});
     Stopwatch stopwatch;
     std::vector<Tensor> results = interpret(graph, arguments);
     double seconds = stopwatch.seconds();
-    for (auto [result, data] : llvm::zip_equal(results, memory.outputs))
+    for (auto [data, result] : llvm::zip_first(memory.outputs, results))
       std::copy_n(result.data(), result.shape().bytes(), static_cast<std::byte *>(data));
     return seconds;
   };
 }
 
 Engine cpuEngine(const Library &library, int threads) {
-  auto *run = reinterpret_cast<int (*)(void *const *, void *const *, void *, int)>(library.symbol("run"));
-  return [&library, run, threads](CallMemory &memory) {
+  using Run = int(void *const *, void *const *, void *, int);
+  using RunCalling = int(void *const *, void *const *, void *, int, const volatile int *, Handler *, void *);
+  bool calls = !library.description().signature.calls.empty();
+  void *run = library.symbol(calls ? "run_calling" : "run");
+  return [=, &library](CallMemory &memory) {
+    const int never = 0;
+    NoCaller caller;
+    void *const *arguments = memory.arguments.data(), *const *outputs = memory.outputs.data();
     Stopwatch stopwatch;
-    library.check(run(memory.arguments.data(), memory.outputs.data(), memory.arena, threads));
+    caller.check(library, calls ? reinterpret_cast<RunCalling *>(run)(arguments, outputs, memory.arena, threads, &never,
+                                                                      NoCaller::refuse, &caller)
+                                : reinterpret_cast<Run *>(run)(arguments, outputs, memory.arena, threads));
     return stopwatch.seconds();
   };
 }
@@ -42,26 +76,32 @@ Engine gpuEngine(const Library &library) {
   device->requireFree(description.footprint.totalBytes());
   std::vector<void *> arguments, outputs(signature.outputs.size());
   for (const Port &port : signature.arguments)
-    arguments.push_back(device->allocate(port.shape.bytes()));
+    arguments.push_back(device->allocate(port.bytes()));
   for (Alias alias : signature.aliases)
     outputs[alias.output] = arguments[alias.argument];
   for (auto [port, output] : llvm::zip_equal(signature.outputs, outputs))
     if (!output)
-      output = device->allocate(port.shape.bytes());
+      output = device->allocate(port.bytes());
   void *arena = device->allocate(description.footprint.tempBytes);
   library.check(reinterpret_cast<int (*)()>(library.symbol("prepare"))());
-  auto *run = reinterpret_cast<int (*)(void *const *, void *const *, void *, void *)>(library.symbol("run"));
+  using Run = int(void *const *, void *const *, void *, void *);
+  using RunCalling = int(void *const *, void *const *, void *, void *, Handler *, void *);
+  bool calls = !signature.calls.empty();
+  void *run = library.symbol(calls ? "run_calling" : "run");
 
   return [=, &library, &signature](CallMemory &memory) {
     for (auto [port, to, from] : llvm::zip_equal(signature.arguments, arguments, memory.arguments))
-      device->upload(to, from, port.shape.bytes());
+      device->upload(to, from, port.bytes());
     device->synchronize();
     Stopwatch stopwatch;
-    library.check(run(arguments.data(), outputs.data(), arena, nullptr));
+    NoCaller caller;
+    caller.check(library, calls ? reinterpret_cast<RunCalling *>(run)(arguments.data(), outputs.data(), arena, nullptr,
+                                                                      NoCaller::refuse, &caller)
+                                : reinterpret_cast<Run *>(run)(arguments.data(), outputs.data(), arena, nullptr));
     device->synchronize();
     double seconds = stopwatch.seconds();
     for (auto [port, to, from] : llvm::zip_equal(signature.outputs, memory.outputs, outputs))
-      device->download(to, from, port.shape.bytes());
+      device->download(to, from, port.bytes());
     return seconds;
   };
 }

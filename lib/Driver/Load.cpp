@@ -31,9 +31,9 @@ std::set<int> parseDonation(const std::string &list, int argumentCount) {
 
 } // namespace
 
-Module loadModule(const std::string &path, const std::string &donated) {
+Module loadModule(const std::string &path, const std::string &donated, ArrayRef<std::string> supplied) {
   Phase phase("import");
-  Module module = importFile(path);
+  Module module = importFile(path, supplied);
   if (donated.empty())
     return module;
   std::set<int> unmatched = donate(module.signature, parseDonation(donated, int(module.signature.arguments.size())));
@@ -62,7 +62,7 @@ CompileOptions compileOptionsOf(const Options &options) {
 }
 
 Compilation startCompilation(const Options &options) {
-  return {loadModule(options.input, options.donate), compileOptionsOf(options)};
+  return {loadModule(options.input, options.donate, options.calls), compileOptionsOf(options)};
 }
 
 } // namespace snug

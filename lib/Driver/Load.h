@@ -8,7 +8,7 @@
 namespace snug {
 
 /// Imports a module and lets its outputs reuse the arguments in `donated`, a list such as "0,2-5".
-Module loadModule(const std::string &path, const std::string &donated);
+Module loadModule(const std::string &path, const std::string &donated, ArrayRef<std::string> supplied = {});
 
 /// What --memory-limit auto stands for.
 SnugRoom roomFor(const Options &options);

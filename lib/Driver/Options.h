@@ -21,6 +21,8 @@ struct Options {
   bool fitsMachine = false;
   std::optional<SnugRoom> room;
   std::string donate;
+  /// The targets of custom calls that the caller supplies.
+  std::vector<std::string> calls;
   /// Zero if not given; `plan` then has its default.
   int threads = 0;
   /// The flags given that only matter to a compile, and so cannot apply to a finished library.
@@ -32,6 +34,7 @@ struct Options {
   // snug compile
   std::string emit, name, header;
   std::vector<std::string> reports;
+  bool onlyChecks = false;
 
   // snug run
   std::string inputs, engine = "compiled";

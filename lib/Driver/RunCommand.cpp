@@ -40,7 +40,7 @@ public:
     if (file)
       file->read(argument, port, memory.arguments[argument]);
     else
-      fillRandomly(static_cast<std::byte *>(memory.arguments[argument]), port.shape,
+      fillRandomly(static_cast<std::byte *>(memory.arguments[argument]), port.storedShape(),
                    *seed * signature.arguments.size() + argument);
   }
 

@@ -27,13 +27,17 @@ std::string printElement(DType type, const std::byte *data) {
   return isSigned(type) ? fmt::to_string(decodeInteger(type, bits[0])) : fmt::to_string(bits[0]);
 }
 
-/// Where the element that numpy lists at `index` lies in memory.
-int64_t offsetOf(const Port &port, int64_t index) {
+/// The element that numpy lists at `index`.
+std::string printElement(const Port &port, const std::byte *data, int64_t index) {
   Dims strides = stridesOf(port);
   int64_t offset = 0;
   for (int dim = port.shape.rank(); dim-- > 0; index /= port.shape.dims[dim])
     offset += index % port.shape.dims[dim] * strides[dim];
-  return offset * byteWidth(port.shape.type);
+  DType type = port.shape.type;
+  if (!isPacked(type))
+    return printElement(type, data + offset * byteWidth(type));
+  std::byte element{packedElement(type, data, offset)};
+  return printElement(type, &element);
 }
 
 std::string describeLaunch(const Module &module, const Program &program, const Step &step) {
@@ -56,7 +60,7 @@ std::string printOutputs(ArrayRef<Port> ports, ArrayRef<void *> arrays) {
   for (auto [i, port, data] : llvm::enumerate(ports, arrays)) {
     text += fmt::format("out{} {}:", i, port.shape.str());
     for (int64_t index = 0; index < std::min(port.shape.elements(), kShownElements); ++index)
-      text += " " + printElement(port.shape.type, static_cast<const std::byte *>(data) + offsetOf(port, index));
+      text += " " + printElement(port, static_cast<const std::byte *>(data), index);
     text += port.shape.elements() > kShownElements ? " ...\n" : "\n";
   }
   return text;

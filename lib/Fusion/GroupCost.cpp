@@ -79,7 +79,7 @@ void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machi
   case Op::Cholesky:
   case Op::Lapack: {
     // A multiply-add or so for each element and each row of the matrix.
-    auto order = double(first.dims.back()), solved = double(node.shape().elements());
+    auto order = double(first.dims.back()), solved = node.op == Op::Lapack ? elements : double(node.shape().elements());
     cost.flops = solved * order;
     cost.seconds += cost.flops * machine.flop(first.type) *
                     (kFactorisationLoss + kScalarStepCost * elements / std::max(solved, 1.0) / order);

@@ -235,7 +235,7 @@ Tensor identityOf(ScalarOp combiner, DType type) {
     return Tensor::scalar(type, isGreatest);
   if (!isInteger(type))
     return Tensor::scalar(type, isLeast ? -INFINITY : INFINITY);
-  uint64_t sign = isSigned(type) && combiner != ScalarOp::And ? uint64_t(1) << (8 * byteWidth(type) - 1) : 0;
+  uint64_t sign = isSigned(type) && combiner != ScalarOp::And ? uint64_t(1) << (bitWidth(type) - 1) : 0;
   return Tensor::fromBits(type, isLeast ? sign : ~sign);
 }
 

@@ -7,19 +7,25 @@
 namespace snug {
 namespace {
 
-DType typeOfKind(DTypeInfo::Kind kind, int64_t bytes) {
+DType typeOfKind(DTypeInfo::Kind kind, int bits) {
   for (const DTypeInfo &info : DTypeInfo::kAll)
-    if (info.kind == kind && info.bytes == bytes)
+    if (info.kind == kind && info.bits == bits)
       return info.type;
   SNUG_UNREACHABLE("no element type has this width");
 }
 
 } // namespace
 
-DType realType(DType type) { return isComplex(type) ? typeOfKind(DTypeInfo::Float, byteWidth(type) / 2) : type; }
+DType realType(DType type) { return isComplex(type) ? typeOfKind(DTypeInfo::Float, bitWidth(type) / 2) : type; }
 
-DType integerType(int64_t bytes, bool isSigned) {
-  return typeOfKind(isSigned ? DTypeInfo::Signed : DTypeInfo::Unsigned, bytes);
+DType integerType(int64_t bytes, bool isSigned) { return integerTypeOfBits(8 * int(bytes), isSigned); }
+
+DType integerTypeOfBits(int bits, bool isSigned) {
+  return typeOfKind(isSigned ? DTypeInfo::Signed : DTypeInfo::Unsigned, bits);
+}
+
+DType arithmeticType(DType type) {
+  return !isSmall(type) ? type : isFloat(type) ? DType::F32 : integerType(1, isSigned(type));
 }
 
 std::optional<DType> parseDType(std::string_view name) {

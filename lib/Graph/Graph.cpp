@@ -3,6 +3,8 @@
 #include "snug/Graph/Graph.h"
 #include "snug/Graph/Effects.h"
 
+#include <llvm/ADT/SetVector.h>
+
 namespace snug {
 
 SmallVector<Shape, 2> shapesOf(const Graph &graph, ArrayRef<Value> values) {
@@ -10,6 +12,16 @@ SmallVector<Shape, 2> shapesOf(const Graph &graph, ArrayRef<Value> values) {
   for (Value value : values)
     shapes.push_back(graph.shapeOf(value));
   return shapes;
+}
+
+std::vector<const Graph *> graphsIn(const Graph &root) {
+  llvm::SetVector<const Graph *, std::vector<const Graph *>> graphs;
+  graphs.insert(&root);
+  for (size_t i = 0; i < graphs.size(); ++i)
+    for (const Node &node : graphs[i]->nodes)
+      for (const Region &region : node.regions)
+        graphs.insert(region.get());
+  return graphs.takeVector();
 }
 
 std::vector<SmallVector<NodeId, 2>> usersOf(const Graph &graph) {

@@ -40,7 +40,7 @@ public:
     for (int i = 0; i < arityOf(op); ++i)
       expect(operand(i), {op == Select && i == 0 ? DType::Pred : type, result().dims});
     if (op == Bitcast)
-      require(byteWidth(type) == byteWidth(result().type), "it changes the width");
+      require(bitWidth(type) == bitWidth(result().type), "it changes the width");
     else if (op == Complex)
       require(isComplex(result().type) && realType(result().type) == type, "its parts have another type");
     else if (isComparison(op) || op == IsFinite)
@@ -249,7 +249,8 @@ public:
 
   void checkLapack() const {
     const auto &attrs = node.as<LapackAttrs>();
-    takes(attrs.routine == LapackAttrs::Routine::Orgqr ? 2 : 1, std::max(count, 1));
+    using enum LapackAttrs::Routine;
+    takes(attrs.routine == Ormqr ? 3 : attrs.routine == Orgqr || attrs.routine == Geqp3 ? 2 : 1, std::max(count, 1));
     require(isLapackType(attrs.type) && attrs.batchRank >= 0 && operand(0).rank() >= attrs.batchRank + 2,
             "it takes matrices of one of LAPACK's types");
   }

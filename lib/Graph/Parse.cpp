@@ -23,7 +23,7 @@ std::optional<uint64_t> parseElement(DType type, llvm::StringRef text) {
   uint64_t bits = 0;
   if (isFloat(type))
     return llvm::to_float(text, number) ? std::optional(encodeNumber(type, number)) : std::nullopt;
-  uint64_t mask = type == DType::Pred ? 1 : ~uint64_t(0) >> (64 - 8 * byteWidth(type));
+  uint64_t mask = type == DType::Pred ? 1 : ~uint64_t(0) >> (64 - bitWidth(type));
   if (isSigned(type) && llvm::to_integer(text, integer, 10) && decodeInteger(type, integer & mask) == integer)
     return integer & mask;
   return !isSigned(type) && llvm::to_integer(text, bits, 10) && bits <= mask ? std::optional(bits) : std::nullopt;

@@ -80,6 +80,10 @@ void spell(auto &io, OpaqueAttrs &a) {
   io(" ", a.name, " advice=", a.advice, " target=", a.target);
   io.flag(" constant", a.isConstant);
   io.flag(" effect", a.hasEffect);
+  bool isCall = a.call >= 0;
+  io.flag(" call=", isCall);
+  if (isCall)
+    io(a.call);
 }
 
 void spell(auto &io, Rounding &rounding) {

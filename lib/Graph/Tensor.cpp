@@ -2,13 +2,15 @@
 
 #include "snug/Graph/Tensor.h"
 
+#include "Semantics.h"
+#include "snug/Graph/SmallFloat.h"
 #include "snug/Support/Error.h"
 #include "snug/Support/Room.h"
 
-#include <llvm/ADT/APFloat.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <new>
 
@@ -16,14 +18,6 @@ namespace snug {
 namespace {
 
 constexpr std::align_val_t kAlignment{64};
-
-const llvm::fltSemantics &semanticsOf(DType type) {
-#define SNUG_FLOAT(name, text, bytes, numpy, lapack, fraction, tolerance, semantics, Mlir)                             \
-  if (type == DType::name)                                                                                             \
-    return llvm::APFloat::semantics();
-#include "snug/Graph/DTypes.def"
-  SNUG_UNREACHABLE("not a float");
-}
 
 /// The kernel grants any request, and kills a process that then touches more than its control group allows.
 std::byte *allocate(int64_t bytes) {
@@ -40,6 +34,8 @@ uint64_t encodeNumber(DType type, double value) {
     return std::bit_cast<uint64_t>(value);
   if (type == DType::F32)
     return std::bit_cast<uint32_t>(float(value));
+  if (isFloat(type) && isSmall(type))
+    return SmallFloat::of(type).encode(value);
   if (isHalf(type)) {
     llvm::APFloat number(value);
     bool inexact = false;
@@ -49,11 +45,11 @@ uint64_t encodeNumber(DType type, double value) {
   if (type == DType::Pred)
     return value != 0;
   uint64_t bits = value < 0 ? uint64_t(int64_t(value)) : uint64_t(value);
-  return bits & llvm::maskTrailingOnes<uint64_t>(8 * byteWidth(type));
+  return bits & llvm::maskTrailingOnes<uint64_t>(bitWidth(type));
 }
 
 int64_t decodeInteger(DType type, uint64_t bits) {
-  return isSigned(type) ? llvm::SignExtend64(bits, 8 * byteWidth(type)) : int64_t(bits);
+  return isSigned(type) ? llvm::SignExtend64(bits, bitWidth(type)) : int64_t(bits);
 }
 
 double decodeNumber(DType type, uint64_t bits) {
@@ -61,8 +57,11 @@ double decodeNumber(DType type, uint64_t bits) {
     return std::bit_cast<double>(bits);
   if (type == DType::F32)
     return std::bit_cast<float>(uint32_t(bits));
-  if (isHalf(type))
-    return llvm::APFloat(semanticsOf(type), llvm::APInt(8 * byteWidth(type), bits)).convertToDouble();
+  if (isHalf(type)) {
+    // A NaN that has the code of a negative zero has no sign.
+    llvm::APFloat number(semanticsOf(type), llvm::APInt(bitWidth(type), bits));
+    return number.isNaN() && std::has_single_bit(bits) ? NAN : number.convertToDouble();
+  }
   return isSigned(type) ? double(decodeInteger(type, bits)) : double(bits);
 }
 
@@ -81,6 +80,7 @@ Tensor Tensor::scalar(DType type, double value) {
 Tensor Tensor::fromBits(DType type, uint64_t bits) {
   SNUG_CHECK(!isComplex(type), "a complex number has two parts");
   Tensor result(Shape{type, {}});
+  bits &= llvm::maskTrailingOnes<uint64_t>(bitWidth(type));
   std::memcpy(result.data(), &bits, byteWidth(type));
   return result;
 }

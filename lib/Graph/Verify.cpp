@@ -74,6 +74,7 @@ void checkPrepared(const Node &node) {
       node.op == Op::Parameter || node.op == Op::Undefined || node.op == Op::Opaque || isControlFlow(node.op);
   for (const Shape &shape : node.shapes) {
     require(!isComplex(shape.type), "complex numbers must be expanded before planning");
+    require(!isSmall(shape.type), "small types must be expanded before planning");
     require(mayBeEmpty || shape.elements() > 0, "an empty result must be undefined before planning");
   }
   if (node.op == Op::PlanarFft || node.op == Op::TriangularSolve || node.op == Op::Cholesky)

@@ -54,22 +54,22 @@ struct Parsed {
   mlir::Block top;
 };
 
-Module lower(const Text &text) {
+Module lower(const Text &text, ArrayRef<std::string> supplied) {
   Parsed parsed(text);
-  Module module = Lowering(text, parsed.top).run();
+  Module module = Lowering(text, parsed.top, supplied).run();
   verifyGraph(module.entry, Form::Imported, "import");
   return module;
 }
 
 /// An operation has one location, which is normally in the user's program. An error needs its place in the text
 /// instead, so a module that fails is read again without metadata.
-Module importInput(TextInput &input) {
+Module importInput(TextInput &input, ArrayRef<std::string> supplied = {}) {
   Text text = readText(input, KeepMetadata::Source);
   try {
-    return lower(text);
+    return lower(text, supplied);
   } catch (const Error &) {
     TextInput again(text.content, text.fileName);
-    lower(readText(again, KeepMetadata::None));
+    lower(readText(again, KeepMetadata::None), supplied);
     throw;
   }
 }
@@ -79,9 +79,9 @@ Module importInput(TextInput &input) {
 
 namespace snug {
 
-Module importFile(const std::string &path) {
+Module importFile(const std::string &path, ArrayRef<std::string> supplied) {
   TextInput input(path);
-  return import::importInput(input);
+  return import::importInput(input, supplied);
 }
 
 Module importText(std::string_view text, const std::string &fileName) {

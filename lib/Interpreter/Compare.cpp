@@ -63,7 +63,7 @@ void fillRandomly(std::byte *data, const Shape &shape, uint64_t seed) {
     if (isFloat(parts.type))
       bits = encodeNumber(parts.type, double(int64_t(bits)) * 0x1p-63);
     else
-      bits %= parts.type == DType::Pred ? 2 : 8;
+      bits %= parts.type == DType::Pred ? 2 : 1 << std::min(bitWidth(parts.type), 3);
     std::memcpy(data + i * width, &bits, width);
   }
 }
@@ -81,7 +81,8 @@ std::vector<Tensor> randomArguments(const Graph &graph, uint64_t seed) {
     const Tensor &argument = arguments.emplace_back(randomTensor(graph[id].shape(), seeds()));
     // Flipping every bit of x gives -1 - x.
     int64_t width = byteWidth(argument.shape().type);
-    for (int64_t i = 0; isSigned(argument.shape().type) && i < argument.shape().elements(); ++i)
+    for (int64_t i = 0;
+         isSigned(argument.shape().type) && !isSmall(argument.shape().type) && i < argument.shape().elements(); ++i)
       if (seeds() % 3 == 0)
         for (std::byte &part : llvm::MutableArrayRef(argument.data() + i * width, width))
           part = ~part;

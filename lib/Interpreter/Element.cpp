@@ -21,8 +21,6 @@ using enum ScalarOp;
   SNUG_UNREACHABLE(fmt::format("{} is not defined on {}", nameOf(op), nameOf(type)));
 }
 
-int bitWidth(DType type) { return 8 * int(byteWidth(type)); }
-
 Element fromInteger(DType type, uint64_t value) {
   return {type == DType::Pred ? value != 0 : value & llvm::maskTrailingOnes<uint64_t>(bitWidth(type))};
 }

@@ -51,6 +51,13 @@ Tensors branch(const Node &node, ArrayRef<Tensor> operands) {
 
 } // namespace
 
+void refuseToCall(const std::string &name) {
+  throw Error(ExitCode::Unsupported, "snug",
+              "the run reached " + name +
+                  ", which only a calling program can supply\nnote: compile the module, and run it from C or with "
+                  "snug.load");
+}
+
 std::vector<Tensor> interpretNode(const Node &node, ArrayRef<Tensor> operands) {
   // clang-format off
   switch (node.op) {
@@ -83,7 +90,8 @@ std::vector<Tensor> interpretNode(const Node &node, ArrayRef<Tensor> operands) {
   case Op::For: return forLoop(node, operands);
   case Op::Case: return branch(node, operands);
   case Op::Call: return interpret(*node.regions.front(), operands);
-  case Op::Parameter: case Op::Opaque: break;
+  case Op::Opaque: refuseToCall(node.as<OpaqueAttrs>().name);
+  case Op::Parameter: break;
   }
   // clang-format on
   SNUG_UNREACHABLE(fmt::format("cannot interpret {}", nameOf(node.op)));

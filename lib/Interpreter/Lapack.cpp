@@ -5,10 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Element.h"
 #include "Operations.h"
 
 #include "snug/Support/Error.h"
 #include "snug/Support/FindLapack.h"
+
+#include <llvm/ADT/StringExtras.h>
 
 namespace snug::reference {
 namespace {
@@ -72,11 +75,42 @@ public:
   }
 
 private:
-  /// zheevd has 13 and two lengths; zgesvd has 15 and two.
+  /// zgesvd and the Schur forms have 15, and two lengths.
   static constexpr size_t kMostArguments = 17;
   DType type;
   int64_t batches, roomBytes;
 };
+
+/// A real matrix's conjugate eigenvectors share two columns, of which the first has the positive imaginary eigenvalue.
+Tensor asComplexVectors(const Tensor &packed, const Tensor &imaginary, const Shape &shape) {
+  Tensor result(shape), parts = result.viewedAs({packed.shape().type, {2 * shape.elements()}});
+  int64_t n = imaginary.shape().dims.back();
+  for (int64_t i = 0; i < shape.elements(); ++i) {
+    double sign = imaginary.numberAt(i / n), x = packed.numberAt(i);
+    bool isFirst = sign > 0 && i / n % n < n - 1, isSecond = sign < 0 && i / n % n > 0;
+    store(parts, 2 * i, {encodeNumber(parts.shape().type, isSecond ? packed.numberAt(i - n) : x)});
+    store(parts, 2 * i + 1, {encodeNumber(parts.shape().type, isFirst ? packed.numberAt(i + n) : isSecond ? -x : 0)});
+  }
+  return result;
+}
+
+/// Geev or Gees, for one matrix. `vectors` are the left and the right ones, or else the first is Schur's.
+void findEigenvalues(Caller &c, const LapackAttrs &attrs, const int64_t &n, const Tensor &a, ArrayRef<Tensor> values,
+                     ArrayRef<Tensor> vectors, const Tensor &reals, int64_t &info) {
+  bool isSchur = attrs.routine == LapackAttrs::Routine::Gees;
+  int64_t sorted = 0;
+  Arguments before = isSchur ? Arguments{&attrs.mode, "N", nullptr, &n, c.at(a), &n, &sorted}
+                             : Arguments{attrs.mode == 'L' || attrs.mode == 'B' ? "V" : "N",
+                                         attrs.mode == 'R' || attrs.mode == 'B' ? "V" : "N", &n, c.at(a), &n};
+  for (const Tensor &part : values)
+    before.push_back(c.at(part));
+  for (const Tensor &side : vectors.take_front(isSchur ? 1 : 2))
+    before.insert(before.end(), {c.at(side), &n});
+  Arguments after(isComplex(attrs.type), reals.data());
+  after.insert(after.end(), isSchur, nullptr);
+  after.push_back(&info);
+  c.callWithWork(isSchur ? "gees" : "geev", isSchur ? "gees" : "geev", before, after);
+}
 
 } // namespace
 
@@ -93,13 +127,18 @@ Tensors lapack(const Node &node, ArrayRef<Tensor> operands) {
   if (product(dims) == 0)
     return results;
 
-  // Every routine overwrites its matrix, which is the first result of all but the SVDs.
+  // Every routine overwrites its matrix, which is the first result of most.
   Tensor a = c.copy(operands.front()), scales = c.copy(operands.back());
-  if (!attrs.findsSingularValues())
+  if (!attrs.findsSingularValues() && attrs.routine != Routine::Geev)
     results.front() = a.viewedAs(node.shape());
+  bool isEigenproblem = attrs.routine == Routine::Geev || attrs.routine == Routine::Gees;
+  size_t valueCount = isComplex(attrs.type) ? 1 : 2;
+  Tensors vectors;
+  if (isEigenproblem)
+    vectors = {c.copy(a), c.copy(a)};
   // Enough for every routine that takes these, by the formulas in LAPACK's documentation.
-  bool wantsReals = isComplex(attrs.type) && (attrs.routine == Routine::Syevd || attrs.findsSingularValues());
-  int64_t realCount = wantsReals ? least * (5 * least + 2 * std::max(m, n) + 7) : 0, integerCount = 8 * least + 3;
+  bool wantsReals = isComplex(attrs.type) && attrs.routine > Routine::Orgqr;
+  int64_t realCount = wantsReals ? least * (5 * least + 2 * std::max(m, n) + 7) : 0, integerCount = 8 * n + 3, one = 1;
   Tensor reals = c.array({realType(attrs.type), {realCount}}), integers = c.array({DType::S64, {integerCount}});
   for (int64_t info = 0; c.batch < batches; ++c.batch) {
     switch (attrs.routine) {
@@ -139,8 +178,51 @@ Tensors lapack(const Node &node, ArrayRef<Tensor> operands) {
       c.callWithWork(name, name, before, after);
       break;
     }
+    case Routine::Geev:
+      findEigenvalues(c, attrs, n, a, ArrayRef(results).take_front(valueCount), vectors, reals, info);
+      break;
+    case Routine::Gees:
+      findEigenvalues(c, attrs, n, a, ArrayRef(results).drop_back().take_back(valueCount), vectors, reals, info);
+      break;
+    case Routine::Gehrd:
+      c.callWithWork("gehrd", "gehrd", {&n, &one, &n, c.at(a), &n, c.at(results[1])}, {&info});
+      break;
+    case Routine::Sytrd:
+      c.callWithWork("sytrd", "hetrd",
+                     {&attrs.mode, &n, c.at(a), &n, c.at(results[1]), c.at(results[2]), c.at(results[3])}, {&info});
+      break;
+    case Routine::Geqp3: {
+      std::fill_n(integers.as<int64_t>(), n, 0);
+      auto pivot = [&](int64_t i) -> int32_t & { return integers.as<int32_t>()[i * findLapack().integerBytes / 4]; };
+      for (int64_t i = 0; i < n; ++i)
+        pivot(i) = operands[1].as<int32_t>()[c.batch * n + i];
+      c.callWithWork("geqp3", "geqp3", {&m, &n, c.at(a), &m, integers.data(), c.at(results[2])},
+                     wantsReals ? Arguments{reals.data(), &info} : Arguments{&info});
+      for (int64_t i = 0; i < n; ++i)
+        results[1].as<int32_t>()[c.batch * n + i] = pivot(i);
+      continue;
+    }
+    case Routine::Ormqr: {
+      int64_t reflectors = scales.shape().dims[attrs.batchRank];
+      bool isLeft = llvm::toUpper(attrs.mode) == 'L';
+      const char *form = llvm::isUpper(attrs.mode) ? "N" : isComplex(attrs.type) ? "C" : "T";
+      if (vectors.empty())
+        vectors = {c.copy(operands[1])};
+      c.callWithWork("ormqr", "unmqr",
+                     {isLeft ? "L" : "R", form, &m, &n, &reflectors, c.at(vectors[0]), isLeft ? &m : &n, c.at(scales),
+                      c.at(a), &m},
+                     {&info});
+      continue;
+    }
     }
     results.back().as<int32_t>()[c.batch] = int32_t(info);
+  }
+
+  if (attrs.routine == Routine::Gees && attrs.mode != 'N')
+    results[1] = vectors[0];
+  for (size_t r = valueCount; attrs.routine == Routine::Geev && r + 1 < results.size(); ++r) {
+    const Tensor &side = vectors[attrs.mode == 'R' ? 1 : r - valueCount];
+    results[r] = isComplex(attrs.type) ? side : asComplexVectors(side, results[1], node.shapes[r]);
   }
   return results;
 }

@@ -6,6 +6,10 @@
 
 namespace snug {
 
+size_t firstWrittenSlot(const Kernel &kernel) {
+  return std::ranges::find(kernel.slots, true, &Slot::written) - kernel.slots.begin();
+}
+
 int64_t pointsOf(ArrayRef<Axis> axes, ArrayRef<int> list) {
   int64_t points = 1;
   for (int axis : list)

@@ -43,7 +43,7 @@ public:
       for (BufferId id : members)
         require(!firstTouched.contains(output) || program.buffers[id].last < firstTouched[output], id,
                 "borrows an output that is in use");
-      checkOverlaps(members, program.signature.outputs[output].shape.bytes());
+      checkOverlaps(members, program.signature.outputs[output].bytes());
     }
     for (auto &[frames, members] : spaces)
       checkOverlaps(members, frames == kNoBuffer ? program.footprint.tempBytes : frameBytes[frames]);

@@ -68,16 +68,17 @@ ProgramBuilder::ProgramBuilder(const Signature &signature, const Target &target)
   program.signature = signature;
   program.target = target;
   for (auto [index, port] : llvm::enumerate(signature.arguments)) {
-    add({.storage = Storage::Argument, .index = int(index), .shape = port.shape, .origin = "argument"});
-    program.footprint.argumentBytes += port.shape.bytes();
+    add({.storage = Storage::Argument, .index = int(index), .shape = port.storedShape(), .origin = "argument"});
+    program.footprint.argumentBytes += port.bytes();
   }
   for (auto [index, port] : llvm::enumerate(signature.outputs)) {
-    BufferId id = add({.storage = Storage::Output, .index = int(index), .shape = port.shape, .origin = "output"});
+    BufferId id =
+        add({.storage = Storage::Output, .index = int(index), .shape = port.storedShape(), .origin = "output"});
     program.buffers[id].first = INT_MAX;
-    program.footprint.outputBytes += port.shape.bytes();
+    program.footprint.outputBytes += port.bytes();
   }
   for (const Alias &alias : signature.aliases) {
-    program.footprint.aliasBytes += signature.outputs[alias.output].shape.bytes();
+    program.footprint.aliasBytes += signature.outputs[alias.output].bytes();
     program.buffers[output(alias.output)].first = 0;
   }
 }
@@ -253,9 +254,26 @@ void ProgramBuilder::renumber(Block &block, ArrayRef<BufferId> numbers) const {
   }
 }
 
+void ProgramBuilder::leaveRoomForCalls() {
+  int64_t bytes = program.signature.bytesLeftToCalls();
+  if (bytes == 0)
+    return;
+  const ExternalCall &call = *std::ranges::find(program.signature.calls, bytes, &ExternalCall::workingBytes);
+  BufferId id = add({.purpose = Purpose::Workspace,
+                     .offset = program.footprint.tempBytes,
+                     .last = std::max(clock - 1, 0),
+                     .shape = {DType::U8, {bytes}},
+                     .source = call.source,
+                     .origin = "workspace"});
+  program.buffers[id].reason = "left for what " + call.name + " allocates";
+  program.footprint.tempBytes += bytes;
+  program.footprint.liveBytes += bytes;
+}
+
 Program ProgramBuilder::finish(Block entry) {
   lendOutputs();
   program.footprint.tempBytes = functionBytes + packArea(functionBytes);
+  leaveRoomForCalls();
 
   std::vector<Buffer> kept;
   std::vector<BufferId> numbers(program.buffers.size(), kNoBuffer);

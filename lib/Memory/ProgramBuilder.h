@@ -47,6 +47,7 @@ private:
   BufferId add(Buffer buffer);
   int64_t packArea(int64_t base);
   void lendOutputs();
+  void leaveRoomForCalls();
   int internKernel(Kernel kernel);
   void renumber(Block &block, ArrayRef<BufferId> numbers) const;
 

@@ -106,7 +106,7 @@ private:
   }
 
   int64_t bytesOf(const Plan &plan) const {
-    return estimator.measure == Measure::Arena ? plan.program.footprint.tempBytes
+    return estimator.measure == Measure::Arena ? plan.program.footprint.tempBytes - module.signature.bytesLeftToCalls()
                                                : plan.program.footprint.largestBuffer;
   }
 

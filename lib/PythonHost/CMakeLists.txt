@@ -1,5 +1,5 @@
-# What the Python package needs in its own process: Ctrl-C, and the memory that is free.
-add_library(snug_host SHARED Interrupts.c ../Support/ControlGroup.c ../Support/Room.c)
+# What the Python package needs in its own process: Ctrl-C, callbacks, and the memory that is free.
+add_library(snug_host SHARED Callbacks.c Interrupts.c ../Support/ControlGroup.c ../Support/Room.c)
 set_target_properties(snug_host PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/snug)
 target_compile_options(snug_host PRIVATE -Wall)
 target_include_directories(snug_host PRIVATE ${PROJECT_SOURCE_DIR}/include INTERFACE .)

@@ -59,17 +59,18 @@ static void chainToPython(void) {
 
 void snug_watch_interrupts(int (*raisesInterrupt)(void)) { askPython = raisesInterrupt; }
 
-int snug_run_interruptibly(SnugRunUntil *run, void *const *arguments, void *const *outputs, void *arena, int threads,
-                           int isFromPackage) {
+int snug_run_interruptibly(void *run, void *const *arguments, void *const *outputs, void *arena, int threads,
+                           int isFromPackage, SnugPython *python) {
   chainToPython();
-  static const int never = 0;
-  struct Watched *call = calls;
+  struct Watched unwatched, *call = calls;
   while (call < calls + MOST_CALLS && atomic_exchange(&call->isTaken, true))
     ++call;
   if (call == calls + MOST_CALLS)
-    return run(arguments, outputs, arena, threads, &never);
+    call = &unwatched;
   call->stop = isFromPackage && syscall(SYS_gettid) == getpid() ? 0 : -1;
-  int status = run(arguments, outputs, arena, threads, &call->stop);
+  int status = python
+                   ? ((SnugRunCalling *)run)(arguments, outputs, arena, threads, &call->stop, snug_call_python, python)
+                   : ((SnugRunUntil *)run)(arguments, outputs, arena, threads, &call->stop);
   call->isTaken = false;
   return status;
 }

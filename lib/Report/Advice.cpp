@@ -50,9 +50,9 @@ Donation possibleDonation(const Signature &signature) {
   Donation donation;
   std::vector<int> arguments;
   for (auto [index, port] : llvm::enumerate(signature.arguments))
-    if (!argumentTaken[index] && port.shape.bytes() > 0 && freeOutputs[port.shape.str()]-- > 0) {
+    if (!argumentTaken[index] && port.bytes() > 0 && freeOutputs[port.shape.str()]-- > 0) {
       arguments.push_back(int(index));
-      donation.bytes += port.shape.bytes();
+      donation.bytes += port.bytes();
     }
   donation.arguments = rangesOf(arguments);
   return donation;

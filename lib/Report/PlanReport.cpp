@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace snug {
 namespace {
@@ -17,7 +18,10 @@ namespace {
 /// Advice that would save less than this part of the total is noise.
 constexpr int64_t kWorthSayingDivisor = 20;
 
-SourceLine sourceOf(const Module &module, SourceId id) { return {module.sources[id].file, module.sources[id].line}; }
+SourceLine sourceOf(const Module &module, SourceId id) {
+  const auto &[file, line, library] = module.sources[id];
+  return {file, line, library};
+}
 
 ReportBuffer describe(const Module &module, const Program &program, size_t id) {
   const Buffer &buffer = program.buffers[id];
@@ -93,6 +97,17 @@ std::vector<ReportKernel> describeKernels(const Module &module, const Program &p
   return kernels;
 }
 
+std::vector<ReportCall> describeCalls(const Module &module) {
+  auto bytesOf = [](ArrayRef<Port> ports) {
+    return std::transform_reduce(ports.begin(), ports.end(), int64_t(0), std::plus(), std::mem_fn(&Port::bytes));
+  };
+  std::vector<ReportCall> calls;
+  for (const ExternalCall &call : module.signature.calls)
+    calls.push_back(
+        {call.name, sourceOf(module, call.source), bytesOf(call.arguments), bytesOf(call.results), call.workingBytes});
+  return calls;
+}
+
 Estimate estimateOf(const Plan &plan, double fastestSeconds, double fastestFlops) {
   auto ratio = [](double value, double base) { return base > 0 ? value / base : 1; };
   return {plan.seconds, plan.flops, ratio(plan.seconds, fastestSeconds), ratio(plan.flops, fastestFlops)};
@@ -116,7 +131,7 @@ std::vector<std::string> notCountedBy(const Program &program) {
   std::vector<std::string> items{std::string(program.target.processor->notCounted)};
   if (llvm::any_of(program.kernels,
                    [](const Kernel &kernel) { return std::holds_alternative<OpaqueKernel>(kernel.body); }))
-    items.emplace_back("the working memory of custom calls, which snug cannot see into");
+    items.emplace_back("the time of callbacks and custom calls, and any memory that they take without declaring it");
   if (llvm::any_of(program.kernels,
                    [](const Kernel &kernel) { return std::holds_alternative<LapackKernel>(kernel.body); }))
     items.emplace_back("buffers that the LAPACK library keeps for itself (the workspace passed to it is counted)");
@@ -143,6 +158,7 @@ Report makeReport(const Module &module, const PlanResult &result) {
   for (const Move &move : result.plan.moves)
     report.moves.push_back({sourceOf(module, move.source), move.description});
   report.kernels = describeKernels(module, program, steps);
+  report.calls = describeCalls(module);
   report.advice = adviceFor(program, report);
   report.notCounted = notCountedBy(program);
   return report;

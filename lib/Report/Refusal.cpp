@@ -122,7 +122,8 @@ private:
         unnamed += group.copies;
         unnamedBytes += report::allBytes(group);
       } else {
-        add(fmt::format("{}, {}, {} ", report::shapeWithCopies(group), formatSize(report::allBytes(group)),
+        add(fmt::format("{}, {}{}, {} ", report::shapeWithCopies(group), formatSize(report::allBytes(group)),
+                        group.source.library.empty() ? "" : ", made in " + printable(group.source.library),
                         group.copies > 1 ? "are" : "is") +
                 (group.atPeak ? Phrase("alive at the peak") : "over " + Option{"max-buffer"}) +
                 (group.reason.empty() ? "" : ": " + printable(group.reason)),

@@ -39,10 +39,10 @@ CallMemory::CallMemory(const Signature &signature, int64_t arenaBytes, bool guar
     aliased[alias.output] = donated[alias.argument] = true;
   std::vector<Piece> pieces{{&arena, roundUp(arenaBytes, kAlignment)}};
   for (size_t i = 0; i < arguments.size(); ++i)
-    pieces.push_back({&arguments[i], signature.arguments[i].shape.bytes(), !donated[i]});
+    pieces.push_back({&arguments[i], signature.arguments[i].bytes(), !donated[i]});
   for (size_t i = 0; i < outputs.size(); ++i)
     if (!aliased[i])
-      pieces.push_back({&outputs[i], signature.outputs[i].shape.bytes()});
+      pieces.push_back({&outputs[i], signature.outputs[i].bytes()});
 
   int64_t page = sysconf(_SC_PAGESIZE);
   mappedBytes = page;

@@ -30,19 +30,33 @@ json::Array portsToJson(const std::vector<Port> &ports) {
                                 {"type", std::string(nameOf(port.shape.type))},
                                 {"dims", json::Array(port.shape.dims)},
                                 {"layout", json::Array(port.layout)},
-                                {"bytes", port.shape.bytes()}});
+                                {"bytes", port.bytes()}});
+  return list;
+}
+
+json::Array callsToJson(const std::vector<ExternalCall> &calls) {
+  json::Array list;
+  for (const ExternalCall &call : calls)
+    list.push_back(json::Object{{"name", validUtf8(call.name)},
+                                {"target", validUtf8(call.target)},
+                                {"config", validUtf8(call.config)},
+                                {"index", call.index},
+                                {"arguments", portsToJson(call.arguments)},
+                                {"results", portsToJson(call.results)},
+                                {"has_effect", call.hasEffect},
+                                {"working_bytes", call.workingBytes}});
   return list;
 }
 
 } // namespace
 
-// These two are found by argument-dependent lookup from LLVM's mapper.
+// These are found by argument-dependent lookup from LLVM's mapper.
 static bool fromJSON(const json::Value &value, Port &port, json::Path path) {
   json::ObjectMapper fields(value, path);
   std::string type;
   std::vector<int64_t> dims, layout;
   if (!fields || !fields.map("name", port.name) || !fields.map("type", type) || !fields.map("dims", dims) ||
-      !fields.map("layout", layout) || parseDType(type).value_or(DType::Token) == DType::Token)
+      !fields.map("layout", layout) || !parseDType(type))
     return false;
   port.shape = {*parseDType(type), Dims(dims.begin(), dims.end())};
   port.layout.assign(layout.begin(), layout.end());
@@ -52,6 +66,14 @@ static bool fromJSON(const json::Value &value, Port &port, json::Path path) {
 static bool fromJSON(const json::Value &value, Alias &alias, json::Path path) {
   json::ObjectMapper fields(value, path);
   return fields && fields.map("output", alias.output) && fields.map("argument", alias.argument);
+}
+
+static bool fromJSON(const json::Value &value, ExternalCall &call, json::Path path) {
+  json::ObjectMapper fields(value, path);
+  return fields && fields.map("name", call.name) && fields.map("target", call.target) &&
+         fields.map("config", call.config) && fields.map("index", call.index) &&
+         fields.map("arguments", call.arguments) && fields.map("results", call.results) &&
+         fields.map("has_effect", call.hasEffect) && fields.map("working_bytes", call.workingBytes);
 }
 
 Description describe(const Program &program, std::string name, std::string cpu) {
@@ -90,6 +112,7 @@ json::Object toJson(const Description &description) {
                       {"arguments", portsToJson(description.signature.arguments)},
                       {"outputs", portsToJson(description.signature.outputs)},
                       {"aliases", std::move(aliases)},
+                      {"calls", callsToJson(description.signature.calls)},
                       {"calls_lapack", description.callsLapack},
                       {"total_bytes", description.footprint.totalBytes()},
                       {"buffers", json::Array(description.buffers)}};
@@ -114,6 +137,7 @@ Description parseDescription(std::string_view text, const std::string &fileName)
                fields.map("threads", description.threads) && fields.map("cpu", description.cpu) &&
                fields.map("arguments", signature.arguments) && fields.map("outputs", signature.outputs) &&
                fields.map("aliases", signature.aliases) && value.getAsObject()->getArray("buffers") &&
+               fields.mapOptional("calls", signature.calls) &&
                fields.mapOptional("calls_lapack", description.callsLapack);
   for (auto [key, member] : kTotals)
     valid = valid && fields.map(key, description.footprint.*member);
@@ -123,6 +147,11 @@ Description parseDescription(std::string_view text, const std::string &fileName)
   description.sm = parseTarget(description.target, kCudaGpu).value_or(Target{}).version;
   description.buffers = std::move(*value.getAsObject()->getArray("buffers"));
   return description;
+}
+
+uint8_t packedElement(DType type, const void *data, int64_t offset) {
+  int64_t bit = offset * bitWidth(type);
+  return static_cast<const uint8_t *>(data)[bit / 8] >> bit % 8 & ((1 << bitWidth(type)) - 1);
 }
 
 Dims stridesOf(const Port &port) {

@@ -121,7 +121,9 @@ struct ArgumentStream : ZipReader::Stream {
       zip.fail(fmt::format("arg{} is not a numpy array", argument));
     Shape stored{numpyDefaultFor(shape.type), shape.dims};
     isWide = stored != shape && shapeText(*header) == stored.str();
-    if (!isWide && shapeText(*header) != shape.str())
+    // numpy saves the small types as opaque bytes, and one of them as a float.
+    bool holdsCodes = llvm::is_contained({"V1", "f1"}, header->type.substr(1)) && header->dims == shape.dims;
+    if (!isWide && (isSmall(shape.type) ? !holdsCodes : shapeText(*header) != shape.str()))
       failToMatch();
     if (stored = isWide ? stored : shape; int64_t(remaining()) != stored.bytes())
       zip.fail(fmt::format("arg{} has {} bytes, but {} takes {}", argument, remaining(), stored.str(), stored.bytes()));
@@ -204,16 +206,21 @@ void NpzReader::read(int argument, const Port &port, void *data) const {
   const std::optional<Header> &header = stream.header;
   auto *bytes = static_cast<char *>(data);
   int64_t total = shape.bytes(), width = byteWidth(shape.type);
-  if (Walk walk(port, header->fortranOrder); walk.isInOrder()) {
+  if (Walk walk(port, header->fortranOrder); walk.isInOrder() && !isPacked(shape.type)) {
     for (int64_t done = 0; done < total; done += kChunkBytes)
       stream.readElements(bytes + done, std::min(kChunkBytes, total - done));
   } else {
     std::string chunk;
+    int bits = bitWidth(shape.type);
+    std::fill_n(bytes, isPacked(shape.type) ? port.bytes() : 0, 0);
     for (int64_t done = 0; done < total; done += kChunkBytes) {
       chunk.resize(std::min(kChunkBytes, total - done));
       stream.readElements(chunk.data(), int64_t(chunk.size()));
       for (size_t at = 0; at < chunk.size(); at += width)
-        std::memcpy(bytes + walk.next() * width, &chunk[at], width);
+        if (int64_t bit = walk.next() * bits; isPacked(shape.type))
+          bytes[bit / 8] = char(bytes[bit / 8] | (chunk[at] & ((1 << bits) - 1)) << bit % 8);
+        else
+          std::memcpy(bytes + bit / 8, &chunk[at], width);
     }
   }
   if (shape.type == DType::Pred)
@@ -229,13 +236,16 @@ void writeNpz(OutputFile &file, ArrayRef<Port> ports, ArrayRef<void *> arrays) {
       int64_t total = shape.bytes(), width = byteWidth(shape.type);
       sink(headerFor(shape));
       Walk walk(ports[i], /*fortranOrder=*/false);
-      if (walk.isInOrder())
+      if (walk.isInOrder() && !isPacked(shape.type))
         return sink({bytes, size_t(total)});
       std::string chunk;
       for (int64_t done = 0; done < total; done += kChunkBytes) {
         chunk.resize(std::min(kChunkBytes, total - done));
         for (size_t at = 0; at < chunk.size(); at += width)
-          std::memcpy(&chunk[at], bytes + walk.next() * width, width);
+          if (isPacked(shape.type))
+            chunk[at] = char(packedElement(shape.type, bytes, walk.next()));
+          else
+            std::memcpy(&chunk[at], bytes + walk.next() * width, width);
         sink(chunk);
       }
     });

@@ -24,7 +24,7 @@ Graph reshapeUnitBroadcasts(Graph graph) {
 }
 
 Graph prepareForPlanning(const Graph &graph, const TransformOptions &options) {
-  Graph result = gatherWindows(expand(rollScanTrees(threadEffects(graph), options), options));
+  Graph result = gatherWindows(expand(rollScanTrees(threadEffects(expandSmallTypes(graph)), options), options));
   // Shrinking asks who else reads a value, so repeats are merged first.
   result = multiplyByGroups(shrink(simplify(std::move(result)), options), options);
   result = moveIntoLoops(std::move(result), options);

@@ -115,9 +115,9 @@ static XLA_FFI_Error *runOnCpu(const XLA_FFI_CallFrame *frame, const Library *li
   fesetenv(FE_DFL_ENV);
   void *const *outputs = arrays + frame->args.size;
   int isFromPackage = frame->attrs.size > 1;
-  int status = library->runUntil
-                   ? snug_run_interruptibly(library->runUntil, arrays, outputs, arena, /*threads=*/0, isFromPackage)
-                   : library->runOnCpu(arrays, outputs, arena, /*threads=*/0);
+  int status = library->runUntil ? snug_run_interruptibly(library->runUntil, arrays, outputs, arena, /*threads=*/0,
+                                                          isFromPackage, NULL)
+                                 : library->runOnCpu(arrays, outputs, arena, /*threads=*/0);
   fesetenv(&environment);
   return status ? fail(frame, library->error(status)) : NULL;
 }

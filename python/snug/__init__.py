@@ -14,8 +14,10 @@ from snug._library import Library, load
 
 if TYPE_CHECKING:
     from snug import testing
+    from snug._filter_jit import filter_jit
     from snug._inspect import Report, dump, largest, report
     from snug._jit import jit
+    from snug._nnx_jit import nnx_jit
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,9 +31,11 @@ __all__ = [
     "cache_info",
     "clear_cache",
     "dump",
+    "filter_jit",
     "jit",
     "largest",
     "load",
+    "nnx_jit",
     "report",
     "set_cache_limit",
     "testing",
@@ -43,7 +47,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'snug' has no attribute {name!r}")
     if name == "testing":
         return importlib.import_module("snug.testing")
-    return getattr(importlib.import_module("snug._jit" if name == "jit" else "snug._inspect"), name)
+    return getattr(importlib.import_module(f"snug._{name}" if name.endswith("jit") else "snug._inspect"), name)
 
 
 def __dir__() -> list[str]:

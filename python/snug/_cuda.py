@@ -29,6 +29,18 @@ def call(function: str, *arguments: object) -> None:
         raise kind(f"the CUDA driver failed in {function}: {(text.value or b'unknown error').decode()}")
 
 
+def copy(direction: str, to: int, source: int, nbytes: int, stream: int | None) -> None:
+    """Waits for the stream's work, and for the copy. `direction` is "HtoD", "DtoH" or "DtoD"."""
+    if nbytes:
+        words = ctypes.c_uint64(to), ctypes.c_uint64(source), ctypes.c_size_t(nbytes), ctypes.c_void_p(stream)
+        call(f"cuMemcpy{direction}Async_v2", *words)
+    wait_for(stream)
+
+
+def wait_for(stream: int | None) -> None:
+    call("cuStreamSynchronize", ctypes.c_void_p(stream))
+
+
 @functools.cache
 def _primary_context(ordinal: int) -> ctypes.c_void_p:
     """The one that JAX, PyTorch and CuPy share."""

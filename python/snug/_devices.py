@@ -67,8 +67,16 @@ def site_of_gpu(device: Any) -> Site:
     return Site(f"sm_{_sm_of(device)}", device) if hasattr(device, "compute_capability") else Site(f"sm_{_OLDEST_SM}")
 
 
+def site_of_target(target: str) -> Site:
+    """With the first GPU of that kind, if there is one."""
+    gpus = [] if target == "cpu" else sorted(_gpus(), key=lambda device: device.id)
+    return next((site for site in map(site_of_gpu, gpus) if site.target == target), Site(target))
+
+
 def is_committed(value: Any) -> bool:
     """Such an argument decides where a call runs and where its results go."""
+    if isinstance(value, jax.ShapeDtypeStruct):
+        return isinstance(value.sharding, jax.sharding.SingleDeviceSharding)
     return isinstance(value, jax.Array) and bool(value.committed)
 
 

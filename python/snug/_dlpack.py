@@ -1,20 +1,27 @@
 """GPU arrays from and for other libraries, by DLPack."""
 
 import ctypes
+import dataclasses
 import sys
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from snug._cuda import Allocation
 from snug._ports import Port
 
 _CUDA, _CUDA_MANAGED = 2, 13
 _LEGACY_STREAM = 1
-# DLPack's codes, by the kind of a numpy type. bfloat16 has the kind of raw bytes.
-_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "V": 4, "c": 5, "b": 6}
-_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+# By DLPack's code for each.
+_TYPE_NAMES = (
+    *("int", "uint", "float", "a handle", "bfloat", "complex", "bool", "f8e3m4", "f8e4m3", "f8e4m3b11fnuz", "f8e4m3fn"),
+    *("f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz", "f8e8m0fnu", "f6e2m3fn", "f6e3m2fn", "f4e2m1fn"),
+)
+_KINDS = {"s": "int", "u": "uint", "f": "float", "b": "bfloat", "c": "complex", "p": "bool"}
+
+
+def _code_of(port: Port) -> int:
+    return _TYPE_NAMES.index(port.type if port.type in _TYPE_NAMES else _KINDS[port.type[0]])
 
 
 class _Tensor(ctypes.Structure):
@@ -43,6 +50,13 @@ def _tensor_in(capsule: Any) -> _Tensor:
     return _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
 
 
+def address_of(value: Any) -> int:
+    """Of an array that is ready, and that someone else keeps in place."""
+    capsule = value.__dlpack__()
+    tensor = _tensor_in(capsule)
+    return int((tensor.data or 0) + tensor.byte_offset)
+
+
 def gpu_of(value: Any) -> int | None:
     kind, ordinal = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (None, 0)
     return int(ordinal) if kind in (_CUDA, _CUDA_MANAGED) else None
@@ -59,14 +73,15 @@ class Borrowed:
         self.address: int = (tensor.data or 0) + tensor.byte_offset
 
     def __str__(self) -> str:
-        return f"{_TYPE_NAMES.get(self._tensor.code, 'an unknown type of ')}{self._tensor.bits}{list(self.shape)}"
+        name = dict(enumerate(_TYPE_NAMES)).get(self._tensor.code, "an unknown type of ")
+        return f"{name}{'' if name[1].isdigit() else self._tensor.bits}{list(self.shape)}"
 
     def has_type_and_shape_of(self, port: Port) -> bool:
-        wanted = _TYPE_CODES[port.dtype.kind], 8 * port.dtype.itemsize, 1, port.shape
+        wanted = _code_of(port), port.bits, 1, port.shape
         return (self._tensor.code, self._tensor.bits, self._tensor.lanes, self.shape) == wanted
 
     def has_layout_of(self, port: Port) -> bool:
-        row_major = Port(port.name, port.dtype, port.shape, port.nbytes, tuple(range(len(port.shape))))
+        row_major = dataclasses.replace(port, major_to_minor=tuple(range(len(port.shape))))
         strides = self._tensor.strides or row_major.strides
         return not port.nbytes or all(
             strides[d] == port.strides[d] for d, extent in enumerate(port.shape) if extent > 1
@@ -74,13 +89,14 @@ class Borrowed:
 
 
 class GpuArray:
-    """An output on a GPU, for any library's `from_dlpack`."""
+    """An array on a GPU, for any library's `from_dlpack`. `owner` lives as long as anything shares it."""
 
-    def __init__(self, port: Port, memory: Allocation) -> None:
-        self.shape, self.dtype, self._port, self._memory = port.shape, port.dtype, port, memory
+    def __init__(self, port: Port, ordinal: int, address: int, owner: object = None) -> None:
+        self.shape, self.dtype = port.shape, port.dtype
+        self._port, self._ordinal, self._address, self._owner = port, ordinal, address, owner
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _CUDA, self._memory.ordinal
+        return _CUDA, self._ordinal
 
     def __dlpack__(
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
@@ -91,15 +107,15 @@ class GpuArray:
         # numpy makes the capsule and its deleter, for an array at this address that it never reads.
         interface = {
             "version": 3,
-            "data": (self._memory.address, False),
+            "data": (self._address, False),
             "shape": self.shape,
             "strides": tuple(stride * self.dtype.itemsize for stride in self._port.strides),
-            "typestr": "<u2" if self.dtype.kind == "V" else self.dtype.str,
+            "typestr": f"<u{self.dtype.itemsize}" if self.dtype.itemsize <= 2 else self.dtype.str,
         }
-        capsule = np.asarray(SimpleNamespace(__array_interface__=interface, memory=self._memory)).__dlpack__()
+        capsule = np.asarray(SimpleNamespace(__array_interface__=interface, owner=self._owner)).__dlpack__()
         tensor = _tensor_in(capsule)
         tensor.device_type, tensor.device_id = self.__dlpack_device__()
-        tensor.code = _TYPE_CODES[self.dtype.kind]
+        tensor.code, tensor.bits = _code_of(self._port), self._port.bits
         return capsule
 
     def like(self, other: Any) -> Any:

@@ -12,12 +12,15 @@ from jax.extend import core
 from jax.interpreters import mlir
 
 from snug import _command, _host
+from snug._attempts import attempt
 from snug._constants import freeze
 from snug._devices import HOST, Site, host_device, is_committed
 from snug._installation import find_library
 from snug._library import Library
+from snug._lowering import Lowering
 from snug._ports import ALIGNMENT
 from snug._program import Program
+from snug._with_calls import RunWithCalls, take_failure
 
 _TARGET = "snug_call"
 # What loaded code holds beyond its own bytes: its threads' stacks, and XLA's executable that calls it.
@@ -50,29 +53,38 @@ def _is_plain(aval: Any) -> bool:
 
 class Executable:
     def __init__(self, program: Program, site: Site, arguments: Sequence[Any]) -> None:
-        lowered, constants = program.lower()
-        self.site, self.constants = site, list(map(freeze, constants))
+        self.site = site
         # Set where JAX's default is another device than the host that this runs on.
         self._host = host_device() if site == HOST and jax.default_backend() != "cpu" else None
-        flags = ["-o", "-", *_command.target_flags(site.target), *program.options.flags()]
-        room = None if program.options.is_bounded else site.room(self._resident_bytes(arguments))
-        if room:
-            flags += "--free-memory", f"{room.free},{room.most}"
-        self.code = _command.run(
-            "compile", lowered.as_text(debug_info=True), *flags, wording=program.wording(constants)
-        )
+        room = None
+
+        def compile_module(lowering: Lowering) -> bytes:
+            nonlocal room
+            self.constants = list(map(freeze, lowering.constants))
+            flags = ["-o", "-", *_command.target_flags(site.target), *program.options.flags()]
+            if room := None if program.options.is_bounded else site.room(self._resident_bytes(arguments)):
+                flags += "--free-memory", f"{room.free},{room.most}"
+            return lowering.run("compile", *flags)
+
+        lowering, self.code = attempt(program, site, compile_module)
         self.library = Library(self.code, program.name)
         # A plan that did not fit what was free is the smallest there is.
         self._can_shrink = (
             room and self.library.total_bytes <= room.free and self.library.temp_bytes >= _LARGE_ARENA_BYTES
         )
-        self.aliases = {alias["argument"]: alias["output"] for alias in self.library.description["aliases"]}
+        tokens = lowering.token_count
+        self.aliases = {a["argument"] - tokens: a["output"] - tokens for a in self.library.description["aliases"]}
+        makes_calls = bool(self.library.calls or tokens)
+        self.with_calls = RunWithCalls(self.library, lowering.callbacks, tokens) if makes_calls else None
+        self.effects = program.effects if makes_calls else frozenset()
+        self.arena_bytes = self.library.temp_bytes - max((c.working_bytes for c in self.library.calls), default=0)
         self.in_avals = [*map(jax.typeof, self.constants), *program.jaxpr.in_avals]
         self.out_avals = program.jaxpr.out_avals
         # Only XLA can tell whether a donated buffer is shared, and only it makes weakly typed arrays and keys.
         self._can_bypass_xla = (
             site == HOST
             and not self.aliases
+            and not makes_calls
             and all(map(_is_plain, self.in_avals + self.out_avals))
             and not any(aval.weak_type for aval in self.out_avals)
         )
@@ -123,15 +135,23 @@ class Executable:
             inputs = [np.asarray(array, aval.dtype) for array, aval in zip(arrays, self.in_avals, strict=True)]
             return list(jax.device_put(self.library.run(inputs), may_alias=True))
         try:
-            if self._host is None:
-                return list(self._jitted(*arrays)[0])
-            with jax.default_device(self._host):
-                arrays = [jax.device_put(a, self._host) if _is_off_host(a) else a for a in arrays]
-                return list(self._jitted(*arrays)[0])
-        except Exception:
+            outputs = self._run_in_xla(arrays)
+            # On the CPU such a call is over already, and its results may hold its error.
+            return jax.block_until_ready(outputs) if self.with_calls and self.site == HOST else outputs
+        except Exception as error:
             # A call that Ctrl-C stopped raises KeyboardInterrupt here, and not at some later line.
             ctypes.pythonapi.PyErr_CheckSignals()
-            raise
+            if (cause := take_failure()) is None:
+                raise
+            if not isinstance(cause, Exception):
+                raise cause from None
+            raise error from cause
+
+    def _run_in_xla(self, arrays: Sequence[Any]) -> list[Any]:
+        if self._host is None:
+            return list(self._jitted(*arrays)[0])
+        with jax.default_device(self._host):
+            return list(self._jitted(*[jax.device_put(a, self._host) if _is_off_host(a) else a for a in arrays])[0])
 
     def stage(self, *arguments: Any) -> list[Any]:
         """Adds the call to the XLA program that is being lowered."""
@@ -161,12 +181,14 @@ def _stage_alone(
     return outputs, arena[0] + jax.lax.iota(np.uint8, _BALLAST_ELEMENTS) if needs_ballast else None
 
 
-def _results(*_avals: Any, executable: Any, **_attributes: bool) -> list[Any]:
-    arena = jax.core.ShapedArray((executable().library.temp_bytes + ALIGNMENT,), np.uint8)
-    return [*executable().out_avals, arena]
+def _results(*_avals: Any, executable: Any, **_attributes: bool) -> tuple[list[Any], frozenset[Any]]:
+    arena = jax.core.ShapedArray((executable().arena_bytes + ALIGNMENT,), np.uint8)
+    return [*executable().out_avals, arena], executable().effects
 
 
 def _lower(context: Any, *operands: Any, executable: Any, **attributes: bool) -> Any:
+    if with_calls := executable().with_calls:
+        return with_calls.lower(context, operands, executable().aliases, "runs_alone" in attributes)
     _register_handler("cpu" if executable().site == HOST else "cuda")
     rule = jax.ffi.ffi_lowering(_TARGET, operand_output_aliases=executable().aliases)
     return rule(context, *operands, library=executable().code, **attributes)
@@ -174,5 +196,5 @@ def _lower(context: Any, *operands: Any, executable: Any, **attributes: bool) ->
 
 _custom_call_p = core.Primitive("snug_custom_call")
 _custom_call_p.multiple_results = True
-_custom_call_p.def_abstract_eval(_results)
+_custom_call_p.def_effectful_abstract_eval(_results)
 mlir.register_lowering(_custom_call_p, _lower)

@@ -9,7 +9,7 @@ from snug import _cuda
 from snug._cuda import Allocation
 from snug._dlpack import Borrowed, GpuArray, gpu_of
 from snug._errors import BadInput
-from snug._ports import Port
+from snug._ports import Port, aligned_bytes
 
 _ALIGNMENT = 16
 
@@ -64,10 +64,13 @@ class GpuCall(contextlib.ExitStack):
         """Waits for the call. They are of the first GPU argument's kind, or numpy's if there was none."""
         _cuda.call("cuStreamSynchronize", None)
         if self._on_gpu:
-            return [GpuArray(port, memory).like(self._on_gpu[0]) for port, memory in self._outputs]
-        arrays = [port.allocate() for port, _ in self._outputs]
-        for array, address in zip(arrays, self.outputs, strict=True):
-            if array.nbytes:
-                host, nbytes = ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
-                _cuda.call("cuMemcpyDtoH_v2", host, ctypes.c_uint64(address), nbytes)
+            return [
+                GpuArray(port, memory.ordinal, memory.address, memory).like(self._on_gpu[0])
+                for port, memory in self._outputs
+            ]
+        arrays = []
+        for port, memory in self._outputs:
+            stored = aligned_bytes(port.nbytes)
+            _cuda.copy("DtoH", stored.ctypes.data, memory.address, port.nbytes, None)
+            arrays.append(port.view(stored))
         return arrays

@@ -1,11 +1,13 @@
 """What the package needs of C in its own process: files in memory, Ctrl-C, and the memory that is free."""
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import os
 import signal
-from typing import IO, Any, NamedTuple
+from collections.abc import Iterator
+from typing import IO, NamedTuple
 
 from snug._installation import find_library
 
@@ -13,6 +15,8 @@ _MFD_CLOEXEC = 1
 # Some builds of Python, conda-forge's among them, have no `os.memfd_create`.
 libc = ctypes.CDLL(None, use_errno=True)
 libc.dlclose.argtypes = [ctypes.c_void_p]
+_libm = ctypes.CDLL("libm.so.6")
+_FENV_BYTES, _FE_DFL_ENV = 64, ctypes.c_void_p(-1)
 
 
 class Room(NamedTuple):
@@ -44,7 +48,7 @@ def _raises_interrupt() -> int:
 def library() -> ctypes.CDLL:
     host = ctypes.CDLL(str(find_library("libsnug_host.so")))
     host.snug_host_room.restype = _Room
-    host.snug_run_interruptibly.argtypes = [ctypes.c_void_p] * 4 + [ctypes.c_int] * 2
+    host.snug_run_interruptibly.argtypes = [ctypes.c_void_p] * 4 + [ctypes.c_int] * 2 + [ctypes.c_void_p]
     host.snug_watch_interrupts(_raises_interrupt)
     # A call on another thread that has seen one Ctrl-C must not keep the process from ending.
     atexit.register(host.snug_interrupt_calls)
@@ -52,8 +56,16 @@ def library() -> ctypes.CDLL:
     return host
 
 
-def run_interruptibly(run_until: Any, *arguments: Any) -> int:
-    return int(library().snug_run_interruptibly(run_until, *arguments, True))
+@contextlib.contextmanager
+def keeping_subnormals() -> Iterator[None]:
+    """XLA flushes them to zero on its threads, and a direct call does not."""
+    saved = ctypes.create_string_buffer(_FENV_BYTES)
+    _libm.fegetenv(saved)
+    _libm.fesetenv(_FE_DFL_ENV)
+    try:
+        yield
+    finally:
+        _libm.fesetenv(saved)
 
 
 def room() -> Room:

@@ -11,9 +11,13 @@ from typing import Any
 import jax
 
 from snug import _command
+from snug._adapted import Adapted
+from snug._attempts import attempt
 from snug._command import Size
-from snug._errors import DoesNotFit
+from snug._devices import site_of_target
+from snug._errors import DoesNotFit, Unsupported
 from snug._jit import Function, jit
+from snug._lowering import Lowering
 from snug._program import Program, placeholder
 
 _FORMAT_BY_SUFFIX = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
@@ -34,20 +38,28 @@ class Report:
     total_bytes: int
 
     def __init__(self, program: Program, target: str = "cpu") -> None:
-        self._lowered, constants = program.lower()
-        flags, wording = (
-            ("--json", *_command.target_flags(target), *program.options.flags()),
-            program.wording(constants),
-        )
-        text = self._lowered.as_text(debug_info=True)
-        self.data: dict[str, Any] = json.loads(_command.run("report", text, *flags, wording=wording))
-        self.data["advice"] = list(map(wording.advice, self.data["advice"]))
+        self._program, target_flags = program, _command.target_flags(target)
+
+        def plan(lowering: Lowering) -> bytes:
+            return lowering.run("report", "--json", *target_flags, *program.options.flags())
+
+        def plan_if_compilable(lowering: Lowering) -> bytes:
+            lowering.run("compile", "--check", *target_flags)
+            return plan(lowering)
+
+        try:
+            lowering, printed = attempt(program, site_of_target(target), plan_if_compilable)
+        except Unsupported:
+            # What nothing can run can still be planned.
+            printed = plan(lowering := Lowering(program))
+        self.data: dict[str, Any] = json.loads(printed)
+        self.data["advice"] = list(map(lowering.wording.advice, self.data["advice"]))
         vars(self).update(self.data)
 
     @functools.cached_property
     def xla_temp_bytes(self) -> int:
         """XLA:CPU's temporaries for the same module. XLA compiles it when this is first read."""
-        return int(self._lowered.compile().memory_analysis().temp_size_in_bytes)
+        return int(Lowering(self._program).lowered.compile().memory_analysis().temp_size_in_bytes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes text, or by the extension JSON, Markdown or HTML."""
@@ -72,11 +84,17 @@ class Report:
         return f"<p><b>{self._comparison()}</b></p>{frame}"
 
 
+def _program_of(function: Function, args: Any, kwargs: dict[str, Any] | None, options: dict[str, Any]) -> Program:
+    jitted = function.with_options(**options) if isinstance(function, Adapted) else jit(function, **options)
+    program: Program = jitted.program(*args, **kwargs or {})
+    return program
+
+
 def report(
     function: Function, /, *args: Any, kwargs: dict[str, Any] | None = None, target: str = "cpu", **options: Any
 ) -> Report:
     """Plans `function(*args, **kwargs)`. Any array may be a `jax.ShapeDtypeStruct`; `options` are `snug.jit`'s."""
-    return Report(jit(function, **options).program(*args, **kwargs or {}), target)
+    return Report(_program_of(function, args, kwargs, options), target)
 
 
 def dump(
@@ -96,8 +114,8 @@ def dump(
         if not args or not isinstance(args[-1], str | os.PathLike):
             raise TypeError("snug.dump needs a path: snug.dump(f, x, path='module.mlir')")
         args, path = args[:-1], args[-1]
-    lowered, _ = jit(function, **options).program(*args, **kwargs or {}).lower(keep_constants=True)
-    text, file = lowered.as_text(debug_info=True), Path(path)
+    program = _program_of(function, args, kwargs, options)
+    text, file = Lowering(program, keep_constants=True).text, Path(path)
     file.write_bytes(_command.run("compile", text, "--emit", "hlo") if file.suffix == ".hlo" else text.encode())
     return file
 

@@ -13,9 +13,11 @@ from snug._arguments import Names, Numbers, Selection
 from snug._cache import Memo
 from snug._command import Options
 from snug._constants import with_leading_arguments
+from snug._devices import site_of_call
 from snug._errors import Unsupported
 from snug._primitive import call
 from snug._program import Program, placeholder, trace_context
+from snug._stages import Lowered, Traced
 
 Function = Callable[..., Any]
 
@@ -23,7 +25,7 @@ Function = Callable[..., Any]
 _memos: weakref.WeakKeyDictionary[Function, Memo] = weakref.WeakKeyDictionary()
 
 
-class Traced(NamedTuple):
+class _Trace(NamedTuple):
     program: Program
     # Values of an enclosing trace that the function closes over. The program takes them first.
     captured: list[Any]
@@ -100,13 +102,28 @@ class Jitted:
         if getattr(jax.config, "jax_disable_jit"):  # noqa: B009
             return self.function(*args, **kwargs)
         given = _Call(self.static, args, kwargs)
+        program, captured = self._find_trace(given)
+        return call(program, captured + given.leaves)
 
-        def trace() -> tuple[Traced, int | None]:
+    def trace(self, *args: Any, **kwargs: Any) -> Traced:
+        """The first stage of compiling ahead of time. Any array may be a `jax.ShapeDtypeStruct`."""
+        given = _Call(self.static, args, kwargs)
+        program, captured = self._find_trace(given)
+        if captured:
+            raise Unsupported("a function that closes over a value being traced cannot be compiled ahead of time")
+        kept = tuple(x for i, x in enumerate(args) if i not in given.static)
+        tree = jax.tree.structure((kept, {name: x for name, x in kwargs.items() if name not in given.static}))
+        return Traced(program, tree, site_of_call(given.leaves))
+
+    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+        return self.trace(*args, **kwargs).lower()
+
+    def _find_trace(self, given: _Call) -> _Trace:
+        def trace() -> tuple[_Trace, int | None]:
             traced = self._trace(given)
             return traced, None if traced.captured else traced.program.nbytes
 
-        program, captured = self._memo.get((given.key(), self.options, self.donated, trace_context()), trace)
-        return call(program, captured + given.leaves)
+        return self._memo.get((given.key(), self.options, self.donated, trace_context()), trace)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -133,7 +150,7 @@ class Jitted:
         program = self.program(*args, **kwargs)
         return jax.tree.unflatten(program.out_tree, map(placeholder, program.jaxpr.out_avals))
 
-    def _trace(self, given: _Call) -> Traced:
+    def _trace(self, given: _Call) -> _Trace:
         def flat(*leaves: Any) -> Any:
             args, kwargs = given.rebuild(leaves)
             return self.function(*args, **kwargs)
@@ -148,7 +165,7 @@ class Jitted:
             jaxpr = jax.make_jaxpr(with_leading_arguments(jaxpr, captured))(*map(placeholder, avals))
         donated = tuple(len(captured) + leaf for leaf in given.leaves_in(self.donated))
         passed_by = *[None] * len(captured), *given.passed_by()
-        return Traced(Program(name, jaxpr, jax.tree.structure(shapes), self.options, donated, passed_by), captured)
+        return _Trace(Program(name, jaxpr, jax.tree.structure(shapes), self.options, donated, passed_by), captured)
 
 
 @overload

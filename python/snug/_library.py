@@ -7,19 +7,23 @@ import json
 import os
 import struct
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from snug import _cuda, _host
+from snug._calls import Call, Caller, Frame, FrameHandler
 from snug._errors import BadInput, Unsupported
 from snug._gpu_call import GpuCall
 from snug._ports import Port, aligned_bytes
 
 _FORMAT_VERSION = 1
 _serials = itertools.count(1)
+
+# Takes one of `Library.calls` and its arguments, and returns a sequence of its results.
+Handler = Callable[..., Sequence[Any] | None]
 
 
 def _open(code: bytes, shown_as: str) -> ctypes.CDLL:
@@ -51,7 +55,7 @@ class Library:
     Calls may run at once from several threads. The code is unloaded, from any GPU too, when this object is collected.
     """
 
-    def __init__(self, code: bytes, shown_as: str) -> None:
+    def __init__(self, code: bytes, shown_as: str, handler: Handler | None = None) -> None:
         library = _open(code, shown_as)
         weakref.finalize(self, _host.libc.dlclose, library._handle).atexit = False
         try:
@@ -68,12 +72,15 @@ class Library:
         self.outputs = [Port.from_json(port) for port in self.description["outputs"]]
         self.temp_bytes: int = self.description["temp_bytes"]
         self.total_bytes: int = self.description["total_bytes"]
-        self._run, self._error = self._symbol("run"), self._symbol("error")
-        self._run.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_void_p if self._is_for_gpu else ctypes.c_int]
+        self.calls = [Call.from_json(call) for call in self.description.get("calls", [])]
+        self.handler = handler
+        self._error = self._symbol("error")
         self._error.restype = ctypes.c_char_p
-        # A GPU's library has no such entry, and nor has one from an earlier release.
-        if run_until := self._symbol("run_until"):
-            self._run = functools.partial(_host.run_interruptibly, run_until)
+        # A library from an earlier release has no entry that can be stopped.
+        self._stoppable = None if self._is_for_gpu else self._symbol("run_calling" if self.calls else "run_until")
+        self._run = self._symbol("run_calling" if self.calls else "run")
+        last = [ctypes.c_void_p] * (3 if self.calls else 1) if self._is_for_gpu else [ctypes.c_int]
+        self._run.argtypes = [ctypes.c_void_p] * 3 + last
 
     def _symbol(self, suffix: str) -> Any:
         return getattr(self._library, f"{self.description['name']}_{suffix}", None)
@@ -92,22 +99,52 @@ class Library:
         """Returns new arrays and never writes to an argument. `threads` of 0 means all that are available."""
         if len(arguments) != len(self.arguments):
             raise BadInput(f"the module takes {len(self.arguments)} arguments, not {len(arguments)}")
+        if self.calls and self.handler is None:
+            raise BadInput(f"the module makes calls, first of all {self.calls[0].name}: give snug.load a handler")
         if self._is_for_gpu:
             with GpuCall(self.arguments, self.outputs, self.temp_bytes, arguments) as call:
-                self._call(call.arguments, call.outputs, call.arena, None)
+                self.run_at(call.arguments, call.outputs, call.arena, None, self._handle)
                 return call.results()
         inputs = [port.accept(i, arguments[i]) for i, port in enumerate(self.arguments)]
-        outputs = [port.allocate() for port in self.outputs]
+        outputs = [aligned_bytes(port.nbytes) for port in self.outputs]
         arena = aligned_bytes(self.temp_bytes)
-        self._call([a.ctypes.data for a in inputs], [a.ctypes.data for a in outputs], arena.ctypes.data, threads)
-        return outputs
+        sources, destinations = ([array.ctypes.data for array in arrays] for arrays in (inputs, outputs))
+        self.run_at(sources, destinations, arena.ctypes.data, threads, self._handle)
+        return [port.view(stored) for port, stored in zip(self.outputs, outputs, strict=True)]
 
-    def _call(self, arguments: list[int], outputs: list[int], arena: int, threads_or_stream: int | None) -> None:
+    def _handle(self, frame: Frame) -> None:
+        results = self.handler(frame.call, *frame.read()) if self.handler else None
+        frame.write(() if results is None else results)
+
+    def run_at(
+        self,
+        arguments: Sequence[int],
+        outputs: Sequence[int],
+        arena: int,
+        threads_or_stream: int | None,
+        handler: FrameHandler,
+        stops_at_once: bool = True,
+    ) -> None:
+        """Takes addresses. Unless `stops_at_once`, it takes a second Ctrl-C to stop it."""
         tables = [(ctypes.c_void_p * len(addresses))(*addresses) for addresses in (arguments, outputs)]
-        if status := self._run(*tables, arena, threads_or_stream):
+        caller = Caller(self.calls, handler, self._is_for_gpu) if self.calls else None
+        if self._stoppable:
+            status = _host.library().snug_run_interruptibly(
+                self._stoppable, *tables, arena, threads_or_stream, stops_at_once, caller and caller.context
+            )
+        else:
+            calling = (_host.library().snug_call_python, caller.context) if caller else ()
+            status = self._run(*tables, arena, threads_or_stream, *calling)
+        if caller and caller.failures:
+            raise caller.failures.pop()
+        if status:
             raise Unsupported(self._error(status).decode())
 
 
-def load(path: str | os.PathLike[str]) -> Library:
-    """Loads a library that `snug compile` made. A later load of the same path sees the file as it is then."""
-    return Library(Path(path).read_bytes(), os.fspath(path))
+def load(path: str | os.PathLike[str], handler: Handler | None = None) -> Library:
+    """Loads a library that `snug compile` made. A later load of the same path sees the file as it is then.
+
+    If the module makes calls, `handler(call, *arguments)` gets each one's arguments as numpy arrays, and returns a
+    sequence of its results.
+    """
+    return Library(Path(path).read_bytes(), os.fspath(path), handler)

@@ -21,7 +21,8 @@ from jax.interpreters import ad, batching, mlir
 
 from snug._devices import HOST, Site, site_of_call, site_of_gpu
 from snug._executable import Executable
-from snug._program import Program, is_lowering
+from snug._lowering import is_lowering
+from snug._program import Program
 from snug._zeros import Watcher
 
 
@@ -106,9 +107,18 @@ def _batch(
     names_axis = any(getattr(effect, "name", None) == axis.name for effect in program.effects)
     if all(dim is None for dim in dims) and not names_axis:
         return _bind(program, arguments), [None] * len(program.jaxpr.out_avals)
-    batched = jax.vmap(lambda *values: program(*values), tuple(dims), axis_name=axis.name, axis_size=axis.size)
-    outputs = _call_derived(program, ("vmap", tuple(dims), axis.name, axis.size), batched, arguments)
-    return outputs, [0] * len(outputs)
+
+    def divide(*values: Any) -> tuple[list[Any], list[Any]]:
+        """The outputs that differ along the axis, and those that do not."""
+        outputs = program(*values)
+        varies = [getattr(output, "batch_dim", None) is not None for output in outputs]
+        absent = [None] * len(outputs)
+        return _merge(varies, _select(outputs, varies), absent), _merge(varies, absent, outputs)
+
+    batched = jax.vmap(divide, tuple(dims), (0, None), axis_name=axis.name, axis_size=axis.size)
+    mapped, shared = _call_derived(program, ("vmap", tuple(dims), axis.name, axis.size), batched, arguments)
+    outputs = [same if each is None else each for each, same in zip(mapped, shared, strict=True)]
+    return outputs, [None if each is None else 0 for each in mapped]
 
 
 def _checkify(*values: Any, program: Program) -> tuple[Any, list[Any]]:

@@ -1,27 +1,18 @@
-"""A traced function of flat arrays, and its way to StableHLO."""
+"""A traced function of flat arrays."""
 
-import contextvars
 import dataclasses
 import threading
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 from jax.extend import core, linear_util
-from jax.interpreters import mlir
 
 from snug._cache import Memo
 from snug._command import Options
-from snug._constants import lift_constants
-from snug._devices import host_device
-from snug._wording import Wording
 
 # What a jaxpr takes in memory, with the tracebacks of its equations.
 _BYTES_PER_EQUATION = 2048
-
-# While one program is lowered, the programs that it calls become part of it.
-is_lowering = contextvars.ContextVar("is_lowering", default=False)
 
 
 _token_lock = threading.Lock()
@@ -67,8 +58,8 @@ class Program:
     def nbytes(self) -> int:
         return _BYTES_PER_EQUATION * (len(self.jaxpr.eqns) + 1)
 
-    def wording(self, constants: Sequence[Any]) -> Wording:
-        return Wording(self.name, (None,) * len(constants) + self.passed_by)
+    def with_jaxpr(self, jaxpr: Any) -> "Program":
+        return dataclasses.replace(self, jaxpr=jaxpr, memo=Memo())
 
     def derive(self, key: tuple[Any, ...], function: Callable[..., Any], avals: Sequence[Any]) -> "Program":
         """The program of `function`, under the same budget. `key` starts with the transformation's name."""
@@ -82,43 +73,3 @@ class Program:
 
     def without_donation(self) -> "Program":
         return self.derive(("copying",), lambda *values: self(*values), self.jaxpr.in_avals) if self.donated else self
-
-    def lower(self, keep_constants: bool = False) -> tuple[Any, list[Any]]:
-        """Returns JAX's `Lowered`, and the closed-over arrays that it takes before the program's own arguments."""
-        body, constants = (self.__call__, []) if keep_constants else lift_constants(self.jaxpr)
-        # JAX's caches hold on to a primitive's parameters, and must not keep the program or its arrays alive.
-        inlined = _Inlined(body, self)
-        reference = weakref.ref(inlined)
-
-        def function(*args: Any) -> Any:
-            return _inline_p.bind(*args, inlined=lambda: reference())
-
-        function.__name__ = self.name
-        jitted = jax.jit(function, donate_argnums=[len(constants) + i for i in self.donated], keep_unused=True)
-        avals = *map(jax.typeof, constants), *self.jaxpr.in_avals
-        token = is_lowering.set(True)
-        try:
-            # For a GPU too: the CPU's rules give plain operations where CUDA's call JAX's own kernels.
-            with jax.default_device(host_device()):
-                return jitted.trace(*map(placeholder, avals)).lower(lowering_platforms=("cpu",)), constants
-        finally:
-            is_lowering.reset(token)
-
-
-@dataclasses.dataclass
-class _Inlined:
-    body: Callable[..., Any]
-    program: Program
-
-
-def _lower_inline(context: Any, *operands: Any, inlined: Callable[[], _Inlined]) -> Any:
-    return mlir.lower_fun(lambda *values: inlined().body(*values), multiple_results=True)(context, *operands)
-
-
-# JAX makes arguments of the constants that it can see, unasked. Those inside a lowering rule stay in the module.
-_inline_p = core.Primitive("snug_inline")
-_inline_p.multiple_results = True
-_inline_p.def_effectful_abstract_eval(
-    lambda *_, inlined: (inlined().program.jaxpr.out_avals, inlined().program.effects)
-)
-mlir.register_lowering(_inline_p, _lower_inline, cacheable=False)

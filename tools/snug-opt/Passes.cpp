@@ -16,7 +16,7 @@ namespace {
 using In = const Context &;
 
 TransformOptions optionsOf(In c) { return PlanOptions{c.settings.target(), c.strictMath}.forTransforms(); }
-Graph simplified(In c) { return simplify(gatherWindows(expand(c.graph, optionsOf(c)))); }
+Graph simplified(In c) { return simplify(gatherWindows(expand(expandSmallTypes(c.graph), optionsOf(c)))); }
 Graph prepared(In c) { return prepareForPlanning(c.graph, optionsOf(c)); }
 Graph online(const Graph &graph) { return withOnlineSoftmax(graph).value_or(graph); }
 
@@ -49,7 +49,7 @@ std::vector<Step> pipelines() {
   using enum Form;
   return {
       {"--snug-expand", "", "Expand scans, complex numbers, FFTs and select-and-scatter", Imported,
-       [](In c) { return expand(c.graph, optionsOf(c)); }},
+       [](In c) { return expand(expandSmallTypes(c.graph), optionsOf(c)); }},
       {"--snug-simplify", "", "Expand, then merge repeats, fold constants and tidy loops", Imported, simplified},
       {"--snug-shrink", "target", "Simplify, then apply the rewrites that compute or store less", Imported,
        [](In c) { return shrink(simplified(c), optionsOf(c)); }},
@@ -66,6 +66,10 @@ std::vector<Step> singlePasses() {
   return {
       {"--pass-roll-scan-trees", "target", "Turn a prefix tree into one pass", Imported,
        [](In c) { return rollScanTrees(c.graph, optionsOf(c)); }},
+      {"--pass-expand-small-types", "", "Turn 8-bit floats and narrower types into bytes", Imported,
+       [](In c) { return expandSmallTypes(c.graph); }},
+      {"--pass-defer-effects", "", "Move effects out of counted loops, into loops of their own", Prepared,
+       [](In c) { return withEffectsDeferred(c.graph).value_or(c.graph); }},
       {"--pass-form-scans", "", "Turn cumulative windows into scans or loops", Imported,
        [](In c) { return formScans(c.graph); }},
       {"--pass-expand-complex", "", "Split complex arrays and FFTs", Imported,

@@ -26,7 +26,8 @@ void compareValues(const Graph &before, const Graph &after, std::string_view ste
   std::vector<Tensor> expected = interpret(before, arguments), actual = interpret(after, arguments);
   // A complex result may have become pairs of reals.
   for (auto [result, wanted] : llvm::zip(actual, expected))
-    if (result.shape().bytes() == wanted.shape().bytes() && isComplex(wanted.shape().type))
+    if (result.shape().bytes() == wanted.shape().bytes() &&
+        (isComplex(wanted.shape().type) || isSmall(wanted.shape().type)))
       result = result.viewedAs(wanted.shape());
   if (std::string difference = mismatch(actual, expected); !difference.empty())
     throw Error(ExitCode::ComparisonFailed, "", fmt::format("{} changed the results: {}", step, difference));

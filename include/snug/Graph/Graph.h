@@ -114,12 +114,21 @@ struct LapackAttrs {
     Syevd, ///< a -> eigenvectors, eigenvalues, S32 info. `mode` is 'L' or 'U'.
     Gesdd, ///< a -> s, u, vt, S32 info. `mode` is 'A' or 'S'; or 'N', which gives only s and info.
     Gesvd, ///< As Gesdd, by QR iteration: slower, but it keeps the small values of a graded matrix.
+    /// a -> values, complex left vectors, complex right vectors, S32 info. `mode` is 'B' for both sides; 'L' and 'R'
+    /// give one, and 'N' neither. A real matrix's values are two results: their real and imaginary parts.
+    Geev,
+    Gees,  ///< a -> Schur form, vectors unless `mode` is 'N', values as Geev's, S32 info
+    Gehrd, ///< a -> factors, tau, S32 info
+    Sytrd, ///< a -> factors, diagonal, off-diagonal, tau, S32 info. `mode` is 'L' or 'U'.
+    Geqp3, ///< a, S32 columns that are fixed -> factors, S32 pivots counted from 1, tau
+    Ormqr, ///< c, factors, tau -> q c, or c q. `mode` is the side of q, 'L' or 'R', in lower case for its adjoint.
   };
   Routine routine = Routine::Getrf;
   DType type = DType::F32;
   char mode = 0;
   int64_t batchRank = 0;
   bool findsSingularValues() const { return routine == Routine::Gesdd || routine == Routine::Gesvd; }
+  bool isInCusolver() const { return routine <= Routine::Gesvd; }
   bool operator==(const LapackAttrs &) const = default;
 };
 
@@ -136,6 +145,7 @@ struct OpaqueAttrs {
   std::string target;      ///< What a custom call that stands for it would name.
   bool isConstant = false; ///< Its result counts as constant bytes.
   bool hasEffect = false;
+  int64_t call = -1; ///< Its place in `Signature::calls`, if the module's caller runs it.
   bool operator==(const OpaqueAttrs &) const = default;
 };
 
@@ -202,6 +212,9 @@ struct Graph {
 };
 
 SmallVector<Shape, 2> shapesOf(const Graph &graph, ArrayRef<Value> values);
+
+/// A graph and every region inside it, each once, outermost first.
+std::vector<const Graph *> graphsIn(const Graph &root);
 
 /// For each node, the nodes that read it, ascending and without repeats.
 std::vector<SmallVector<NodeId, 2>> usersOf(const Graph &graph);

@@ -7,9 +7,11 @@
 namespace snug {
 
 /// In the order of `LapackAttrs::Routine`, without the letter for the type.
-inline constexpr const char *kRealLapackNames[] = {"getrf", "geqrf", "orgqr", "syevd", "gesdd", "gesvd"};
-inline constexpr const char *kComplexLapackNames[] = {"getrf", "geqrf", "ungqr", "heevd", "gesdd", "gesvd"};
-static_assert(std::size(kRealLapackNames) == size_t(LapackAttrs::Routine::Gesvd) + 1 &&
+inline constexpr const char *kRealLapackNames[] = {"getrf", "geqrf", "orgqr", "syevd", "gesdd", "gesvd",
+                                                   "geev",  "gees",  "gehrd", "sytrd", "geqp3", "ormqr"};
+inline constexpr const char *kComplexLapackNames[] = {"getrf", "geqrf", "ungqr", "heevd", "gesdd", "gesvd",
+                                                      "geev",  "gees",  "gehrd", "hetrd", "geqp3", "unmqr"};
+static_assert(std::size(kRealLapackNames) == size_t(LapackAttrs::Routine::Ormqr) + 1 &&
               std::size(kComplexLapackNames) == std::size(kRealLapackNames));
 
 } // namespace snug

@@ -9,7 +9,9 @@ namespace snug {
 struct SourcePosition {
   std::string file; ///< The user's program where the dump names it, else the module's own file.
   int line = 0;
-  bool operator==(const SourcePosition &) const = default;
+  /// Where in an installed library the user's line led, if it did: "equinox/_ad.py:1107".
+  std::string library;
+  auto operator<=>(const SourcePosition &) const = default;
 };
 
 /// One array at the boundary, as the caller sees it.
@@ -18,6 +20,24 @@ struct Port {
   Shape shape;
   /// Dimensions from minor to major, or empty for row-major. The entry graph sees the array as it lies in memory.
   Dims layout;
+
+  /// A packed type fills each byte from its low bits, and the entry graph sees only those bytes.
+  int64_t bytes() const { return (shape.elements() * bitWidth(shape.type) + 7) / 8; }
+  Shape storedShape() const { return isPacked(shape.type) ? Shape{DType::U8, {bytes()}} : shape; }
+};
+
+/// Work that the module leaves to its caller: a callback, or a custom call that snug has no code for.
+struct ExternalCall {
+  /// What people call it, the custom call's target, and its `backend_config` as text.
+  std::string name, target, config;
+  /// Its number among the module's callbacks, as JAX gave it, or -1.
+  int64_t index = -1;
+  /// Row-major. One of XLA's tokens is a `Token`.
+  std::vector<Port> arguments, results;
+  bool hasEffect = false;
+  /// What the call allocates for itself while it runs, if the module says.
+  int64_t workingBytes = 0;
+  SourceId source = 0;
 };
 
 /// An output that is written over a donated argument of the same size.
@@ -29,6 +49,15 @@ struct Alias {
 struct Signature {
   std::vector<Port> arguments, outputs;
   std::vector<Alias> aliases;
+  std::vector<ExternalCall> calls;
+
+  /// The end of the arena stays untouched, and so leaves room in the budget for what a call allocates.
+  int64_t bytesLeftToCalls() const {
+    int64_t most = 0;
+    for (const ExternalCall &call : calls)
+      most = std::max(most, call.workingBytes);
+    return most;
+  }
 };
 
 struct Module {

@@ -157,9 +157,10 @@ struct LapackKernel {
   bool operator==(const LapackKernel &) const = default;
 };
 
-/// Only in programs that are reported, never in ones that are compiled.
+/// Slots: the operands, then the results. Each list may end with more than `Signature::calls` has, all of them empty.
 struct OpaqueKernel {
-  std::string name;
+  /// Negative in a program that can only be reported.
+  int64_t call = -1;
   bool operator==(const OpaqueKernel &) const = default;
 };
 
@@ -175,6 +176,7 @@ struct Kernel {
   bool operator==(const Kernel &) const = default;
 };
 
+size_t firstWrittenSlot(const Kernel &kernel);
 /// The product of the extents of the axes in `list`.
 int64_t pointsOf(ArrayRef<Axis> axes, ArrayRef<int> list);
 /// Bit a is set if axis a is of that kind.

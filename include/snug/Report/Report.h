@@ -24,6 +24,8 @@ constexpr int kReportFormatVersion = 1;
 struct SourceLine {
   std::string file;
   int64_t line = 0;
+  /// As `SourcePosition::library`.
+  std::string library;
 
   bool known() const { return !file.empty(); }
   /// "model.py:41", or nothing if unknown.
@@ -59,6 +61,13 @@ struct ReportMove {
   std::string description;
 };
 
+/// Work that the caller does for the module.
+struct ReportCall {
+  std::string name;
+  SourceLine source;
+  int64_t argumentBytes = 0, resultBytes = 0, workingBytes = 0;
+};
+
 struct ReportKernel {
   std::string name, kind;
   SourceLine source;
@@ -87,6 +96,7 @@ struct Report {
   std::optional<Estimate> estimate;
   std::vector<ReportMove> moves;
   std::vector<ReportKernel> kernels;
+  std::vector<ReportCall> calls;
   /// Plans from the fastest to the smallest, each named by the budget that selects it.
   std::vector<Alternative> sweep;
   /// Beside XLA's assignment: snug's plan for the same module, and all the dump's modules if there are several.

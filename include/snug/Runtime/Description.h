@@ -38,5 +38,7 @@ Description parseDescription(std::string_view text, const std::string &fileName)
 
 /// The distance in memory, in elements, between neighbours along each dimension.
 Dims stridesOf(const Port &port);
+/// The bits of the element of a packed type that lies `offset` elements into `data`.
+uint8_t packedElement(DType type, const void *data, int64_t offset);
 
 } // namespace snug

@@ -180,7 +180,7 @@ struct TriangularPlan {
 };
 
 struct LapackPlan {
-  enum class Routine : int64_t { Getrf, Geqrf, Orgqr, Syevd, Gesdd, Gesvd };
+  enum class Routine : int64_t { Getrf, Geqrf, Orgqr, Syevd, Gesdd, Gesvd, Geev, Gees, Gehrd, Sytrd, Geqp3, Ormqr };
   Routine routine = Routine::Getrf;
   /// Letters, as LAPACK spells them: 's', 'd', 'c' or 'z', and the routine's own option.
   int64_t prefix = 0, mode = 0;
@@ -189,22 +189,25 @@ struct LapackPlan {
   /// The lengths of the work arrays: of elements, of reals for a complex routine, and of integers.
   int64_t work = 0, realWork = 0, integerWork = 0;
 
+  /// The other matrices, such as singular vectors, and the number of lines.
+  int64_t leftBytes = 0, rightBytes = 0, lines = 1;
+
   /// What follows the last array, for LAPACK to read past its end.
   int64_t roomBytes = 0;
 
   constexpr int64_t least() const { return rows < columns ? rows : columns; }
-  constexpr bool hasVectors() const { return (routine == Routine::Gesdd || routine == Routine::Gesvd) && mode != 'N'; }
   constexpr int64_t matrixBytes() const { return rows * columns * elementBytes; }
-  constexpr int64_t leftBytes() const { return hasVectors() * rows * (mode == 'A' ? rows : least()) * elementBytes; }
-  constexpr int64_t rightBytes() const {
-    return hasVectors() * (mode == 'A' ? columns : least()) * columns * elementBytes;
+  /// The room for any one vector of pivots, reflectors' scales or values.
+  constexpr int64_t lineBytes() const {
+    return wholeLines((routine == Routine::Geqp3   ? columns
+                       : routine == Routine::Ormqr ? reflectors
+                                                   : least()) *
+                      (elementBytes < 8 ? 8 : elementBytes));
   }
-  /// Pivots, reflectors' scales, or values: whichever is widest.
-  constexpr int64_t lineBytes() const { return least() * (elementBytes < 8 ? 8 : elementBytes); }
   constexpr int64_t workerBytes() const { return 0; }
   /// LAPACK sees only this, so every array that it takes has a copy here. Its integers may have 8 bytes.
   constexpr int64_t sharedBytes() const {
-    return wholeLines(matrixBytes()) + wholeLines(leftBytes()) + wholeLines(rightBytes()) + wholeLines(lineBytes()) +
+    return wholeLines(matrixBytes()) + wholeLines(leftBytes) + wholeLines(rightBytes) + lines * lineBytes() +
            wholeLines(work * elementBytes) + wholeLines(realWork * realBytes) + wholeLines(8 * integerWork) +
            wholeLines(roomBytes);
   }

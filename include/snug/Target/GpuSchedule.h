@@ -219,6 +219,8 @@ struct SolverCall {
 constexpr int64_t kSolverWorkAlignment = 256;
 
 struct GpuSchedule {
+  /// A library or the caller does its work, so no graph and no kernel can hold it.
+  bool needsHost = false;
   /// It comes before the passes.
   std::optional<SolverCall> solver;
   std::vector<GpuPass> passes;

@@ -14,6 +14,9 @@ namespace snug {
 /// Turns the tree that `associative_scan` makes of a simple recurrence into one pass. Takes a graph as imported.
 Graph rollScanTrees(Graph graph, const TransformOptions &options);
 
+/// Replaces each array of a small type with a U8 array of its codes. No other pass takes a small type.
+Graph expandSmallTypes(const Graph &graph);
+
 /// Turns each window that reaches back to the start into a Scan, where that is proved right, or else into a loop.
 Graph formScans(Graph graph);
 
@@ -27,8 +30,12 @@ Graph expandComplex(const Graph &graph, const TransformOptions &options);
 /// half-precision linear algebra. Takes no complex numbers.
 Graph expandCompounds(Graph graph);
 
-/// All of the expansions above, and an `argmax` that finds the first NaN in any order.
+/// All of the expansions above but that of small types, and an `argmax` that finds the first NaN in any order.
 Graph expand(const Graph &graph, const TransformOptions &options);
+
+/// Runs the effects of each counted loop in a loop of their own after it, from a record of what they read. Nothing if
+/// no loop's effects can wait like that.
+std::optional<Graph> withEffectsDeferred(const Graph &graph);
 
 /// Turns a stack of many overlapping slices into a gather, and a sum of as many pads into a scatter. Takes a graph that
 /// is not yet simplified.

@@ -37,7 +37,7 @@ llvm::GlobalVariable *defineConstants(const StepTables &tables) {
 void copyDonatedArguments(KernelBuilder &k, Unit &unit, const Signature &signature, Ir arguments, Ir outputs) {
   std::vector<int64_t> rows;
   for (const Alias &alias : signature.aliases)
-    rows.insert(rows.end(), {alias.argument, alias.output, signature.outputs[alias.output].shape.bytes()});
+    rows.insert(rows.end(), {alias.argument, alias.output, signature.outputs[alias.output].bytes()});
   if (rows.empty())
     return;
   Ir table = unit.data(llvm::ConstantDataArray::get(unit.context, rows));
@@ -51,26 +51,36 @@ void copyDonatedArguments(KernelBuilder &k, Unit &unit, const Signature &signatu
   });
 }
 
-void defineUnstoppableRun(Unit &unit, const std::string &name, llvm::Function *runUntil) {
+/// An entry that lacks the last parameters of `fuller`, and passes these in their place.
+llvm::Function *defineShorterRun(Unit &unit, const std::string &name, llvm::Function *fuller, ArrayRef<Ir> rest) {
   llvm::Function *run =
-      exported(unit, name + "_run", runUntil->getReturnType(), runUntil->getFunctionType()->params().drop_back());
+      exported(unit, name, fuller->getReturnType(), fuller->getFunctionType()->params().drop_back(rest.size()));
   llvm::IRBuilder<> b(llvm::BasicBlock::Create(unit.context, "", run));
   IrValues arguments(llvm::make_pointer_range(run->args()));
-  arguments.push_back(unit.data(b.getInt32(0)));
-  runUntil->addFnAttr(llvm::Attribute::NoInline);
-  b.CreateRet(b.CreateCall(runUntil, arguments));
+  llvm::append_range(arguments, rest);
+  fuller->addFnAttr(llvm::Attribute::NoInline);
+  b.CreateRet(b.CreateCall(fuller, arguments));
+  return run;
 }
 
 void defineRun(StepTables &tables, const std::string &name, llvm::Function *steps) {
   Unit &unit = tables.unit;
-  llvm::Type *pointer = llvm::PointerType::get(unit.context, 0), *integer = llvm::Type::getInt32Ty(unit.context);
-  llvm::Function *run = exported(unit, name + "_run_until", integer, {pointer, pointer, pointer, integer, pointer});
-  defineUnstoppableRun(unit, name, run);
+  llvm::PointerType *pointer = llvm::PointerType::get(unit.context, 0);
+  llvm::Type *integer = llvm::Type::getInt32Ty(unit.context);
+  bool calls = !tables.program.signature.calls.empty();
+  SmallVector<llvm::Type *> parameters{pointer, pointer, pointer, integer, pointer};
+  parameters.append(calls ? 2 : 0, pointer);
+  llvm::Function *run = exported(unit, name + (calls ? "_run_calling" : "_run_until"), integer, parameters);
+  Ir none = llvm::ConstantPointerNull::get(pointer), never = unit.data(llvm::ConstantInt::get(integer, 0));
+  defineShorterRun(unit, name + "_run", calls ? defineShorterRun(unit, name + "_run_until", run, {none, none}) : run,
+                   {never});
   Ir arguments = run->getArg(0), outputs = run->getArg(1), arena = run->getArg(2);
   KernelBuilder k(kNoKernel, unit.isa, run);
   llvm::IRBuilder<> &b = k.b;
 
   k.returnIf(b.CreateIsNull(k.callRuntime("snug_cpu_is_supported", integer, {})), b.getInt32(SNUG_MISSING_CPU_FEATURE));
+  if (calls)
+    k.returnIf(b.CreateIsNull(run->getArg(5)), b.getInt32(SNUG_NO_HANDLER));
   if (tables.program.footprint.tempBytes > 0)
     k.returnIf(b.CreateIsNotNull(b.CreateAnd(b.CreatePtrToInt(arena, b.getInt64Ty()), kBufferAlignment - 1)),
                b.getInt32(SNUG_MISALIGNED_ARENA));
@@ -87,7 +97,11 @@ void defineRun(StepTables &tables, const std::string &name, llvm::Function *step
   set(offsetof(SnugContext, arguments), arguments);
   set(offsetof(SnugContext, outputs), outputs);
   set(offsetof(SnugContext, threads), threads);
-  set(offsetof(SnugContext, stop), run->getArg(4));
+  set(offsetof(SnugContext, stop), b.CreateSelect(b.CreateIsNull(run->getArg(4)), never, run->getArg(4)));
+  if (calls) {
+    set(offsetof(SnugContext, handler), run->getArg(5));
+    set(offsetof(SnugContext, handlerContext), run->getArg(6));
+  }
   b.CreateRet(b.CreateTrunc(b.CreateCall(steps, {context}), integer));
 }
 
@@ -100,6 +114,8 @@ void defineError(Unit &unit, const std::string &name) {
       {SNUG_MISSING_LAPACK, "the module calls LAPACK, but none can be loaded: install liblapack.so.3, or set "
                             "SNUG_LAPACK to the path of one"},
       {SNUG_STOPPED, "the call was stopped before its end"},
+      {SNUG_NO_HANDLER, "the module makes calls: run it with a handler for them, through its run_calling"},
+      {SNUG_CALL_FAILED, "the handler of one of the module's calls failed"},
   };
   llvm::Function *error =
       exported(unit, name + "_error", llvm::PointerType::get(unit.context, 0), {llvm::Type::getInt32Ty(unit.context)});

@@ -61,12 +61,16 @@ private:
 
   bool isBrief(const Step &loop) const;
   void chooseInlined(const Block &block, bool inLoop);
+  bool isExternal(const Step &step) const {
+    return std::holds_alternative<OpaqueKernel>(program.kernels[step.kernel].body);
+  }
   bool isInlined(const Step &step) const { return inlined.contains(&step); }
 
   void emitBlock(const Block &block);
   void emitTable(ArrayRef<Step> launches);
   void emitInlined(const Step &step);
   void emitCall(const Step &step);
+  void emitExternalCall(const Kernel &kernel);
   void emitProfiledCall(const Step &step);
   void emitLoop(const Step &step);
   void emitWhile(const Step &step);
@@ -169,7 +173,7 @@ void StepEmitter::chooseInlined(const Block &block, bool inLoop) {
 void StepEmitter::emitBlock(const Block &block) {
   for (ArrayRef<Step> rest = block; !rest.empty();) {
     const ArrayRef<Step> launches =
-        rest.take_while([&](const Step &step) { return isLaunch(step) && !isInlined(step); });
+        rest.take_while([&](const Step &step) { return isLaunch(step) && !isInlined(step) && !isExternal(step); });
     const Step &step = rest.front();
     rest = rest.drop_front(std::max<size_t>(launches.size(), 1));
     if (launches.size() >= kTabledLaunches && !tables.profile)
@@ -178,7 +182,7 @@ void StepEmitter::emitBlock(const Block &block) {
       for (const Step &each : launches)
         tables.profile ? emitProfiledCall(each) : emitCall(each);
     else if (isLaunch(step))
-      emitInlined(step);
+      isExternal(step) ? emitCall(step) : emitInlined(step);
     else if (step.kind == Step::Kind::Case)
       emitCase(step);
     else if (step.kind == Step::Kind::Call)
@@ -227,15 +231,29 @@ void StepEmitter::setThreads(int64_t most) {
 
 void StepEmitter::emitCall(const Step &step) {
   const Kernel &kernel = program.kernels[step.kernel];
-  tables.isCalled[step.kernel] = true;
   for (auto [slot, buffer] : llvm::enumerate(step.buffers))
     b.CreateStore(pointerTo(buffer), launchField(sizeof(SnugLaunch) + slot * sizeof(void *)));
+  if (isExternal(step))
+    return emitExternalCall(kernel);
+  tables.isCalled[step.kernel] = true;
   if (step.workspace != kNoBuffer)
     b.CreateStore(pointerTo(step.workspace), launchField(offsetof(SnugLaunch, workspace)));
   setThreads(kernel.threads);
   b.CreateCall(tables.unit.kernelFunction(step.kernel), {launch});
   if (const auto *loop = std::get_if<LoopKernel>(&kernel.body); !loop || mayRunLong(*loop))
     returnUnlessOk(k.loadWord(launch, offsetof(SnugLaunch, status), b.getInt64Ty()));
+}
+
+/// Its slots are set already.
+void StepEmitter::emitExternalCall(const Kernel &kernel) {
+  llvm::PointerType *pointer = b.getPtrTy();
+  auto *handler = llvm::FunctionType::get(b.getInt32Ty(), {pointer, b.getInt32Ty(), pointer, pointer, pointer}, false);
+  Ir failure = b.CreateCall(handler, field(offsetof(SnugContext, handler), pointer),
+                            {field(offsetof(SnugContext, handlerContext), pointer),
+                             b.getInt32(std::get<OpaqueKernel>(kernel.body).call), launchField(sizeof(SnugLaunch)),
+                             launchField(sizeof(SnugLaunch) + firstWrittenSlot(kernel) * sizeof(void *)),
+                             llvm::ConstantPointerNull::get(pointer)});
+  k.returnIf(b.CreateIsNotNull(failure), k.index(SNUG_CALL_FAILED));
 }
 
 void StepEmitter::emitProfiledCall(const Step &step) {

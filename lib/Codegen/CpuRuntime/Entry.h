@@ -19,6 +19,8 @@ typedef struct SnugContext {
   void *const *outputs;
   int64_t threads;
   const volatile int32_t *stop;
+  /// The caller's `snug_handler`, and its context.
+  void *handler, *handlerContext;
 } SnugContext;
 
 /// An address is a word whose low bits name one of the first five fields of `SnugContext`. The rest is an offset from

@@ -14,7 +14,9 @@ bool isComplex(const LapackPlan &plan) { return plan.elementBytes != plan.realBy
 
 void *findRoutine(const SnugLapack &lapack, const LapackPlan &plan) {
   static constexpr char kNames[][2][8] = {{"?getrf_", "?getrf_"}, {"?geqrf_", "?geqrf_"}, {"?orgqr_", "?ungqr_"},
-                                          {"?syevd_", "?heevd_"}, {"?gesdd_", "?gesdd_"}, {"?gesvd_", "?gesvd_"}};
+                                          {"?syevd_", "?heevd_"}, {"?gesdd_", "?gesdd_"}, {"?gesvd_", "?gesvd_"},
+                                          {"?geev_", "?geev_"},   {"?gees_", "?gees_"},   {"?gehrd_", "?gehrd_"},
+                                          {"?sytrd_", "?hetrd_"}, {"?geqp3_", "?geqp3_"}, {"?ormqr_", "?unmqr_"}};
   char name[sizeof kNames[0][0]];
   __builtin_memcpy(name, kNames[int64_t(plan.routine)][isComplex(plan)], sizeof name);
   name[0] = char(plan.prefix);
@@ -48,9 +50,10 @@ public:
       : slots(launch->slots), plan(plan), routine(routine), integerBytes(integerBytes) {
     Carver space{launch->workspace};
     a = space.take<char>(wholeLines(plan.matrixBytes()));
-    left = space.take<char>(wholeLines(plan.leftBytes()));
-    right = space.take<char>(wholeLines(plan.rightBytes()));
-    line = space.take<char>(wholeLines(plan.lineBytes()));
+    left = space.take<char>(wholeLines(plan.leftBytes));
+    right = space.take<char>(wholeLines(plan.rightBytes));
+    line = space.take<char>(plan.lines * plan.lineBytes());
+    secondLine = line + plan.lineBytes();
     work = space.take<char>(wholeLines(plan.work * plan.elementBytes));
     reals = space.take<char>(wholeLines(plan.realWork * plan.realBytes));
     integers = space.take<char>(wholeLines(8 * plan.integerWork));
@@ -75,6 +78,21 @@ public:
     case Routine::Gesdd:
     case Routine::Gesvd:
       return findSingularValues();
+    case Routine::Geev:
+      return findGeneralEigenvalues();
+    case Routine::Gees:
+      return findSchurForm();
+    case Routine::Gehrd:
+      call(&n, &one, &n, a, &n, line, work, &plan.work, &info);
+      write(1, a, plan.matrixBytes());
+      write(2, line, (n - 1) * plan.elementBytes);
+      return write(3, &info, 4);
+    case Routine::Sytrd:
+      return makeTridiagonal();
+    case Routine::Geqp3:
+      return factorWithColumnPivots();
+    case Routine::Ormqr:
+      return applyReflectors();
     }
   }
 
@@ -89,11 +107,15 @@ private:
   void read(int slot, void *to, int64_t bytes) const { __builtin_memcpy(to, at(slot, bytes), bytes); }
   void write(int slot, const void *from, int64_t bytes) const { __builtin_memcpy(at(slot, bytes), from, bytes); }
 
+  void writePivots(int slot, int64_t count) const {
+    for (int64_t i = 0; i < count; ++i)
+      __builtin_memcpy(at(slot, 4 * count) + 4 * i, line + i * integerBytes, 4);
+  }
+
   void factorWithPivots() {
     call(&m, &n, a, &m, line, &info);
     write(1, a, plan.matrixBytes());
-    for (int64_t i = 0; i < plan.least(); ++i)
-      __builtin_memcpy(at(2, 4 * plan.least()) + 4 * i, line + i * integerBytes, 4);
+    writePivots(2, plan.least());
     write(3, &info, 4);
   }
 
@@ -120,19 +142,112 @@ private:
     else
       call(&mode, &m, &n, a, &m, line, left, &m, right, &rightRows, work, &plan.work, integers, &info, kLetter);
     write(1, line, plan.least() * plan.realBytes);
-    if (plan.hasVectors()) {
-      write(2, left, plan.leftBytes());
-      write(3, right, plan.rightBytes());
+    if (mode != 'N') {
+      write(2, left, plan.leftBytes);
+      write(3, right, plan.rightBytes);
     }
-    write(plan.hasVectors() ? 4 : 2, &info, 4);
+    write(mode != 'N' ? 4 : 2, &info, 4);
+  }
+
+  /// Returns the next slot.
+  int writeEigenvalues(int slot) const {
+    write(slot++, line, n * plan.elementBytes);
+    if (!isComplex(plan))
+      write(slot++, secondLine, n * plan.elementBytes);
+    return slot;
+  }
+
+  /// The vectors of two conjugate eigenvalues come as one real part and one imaginary part.
+  template <typename Real> void writeAsComplex(int slot, const char *packed) const {
+    const Real *vectors = reinterpret_cast<const Real *>(packed), *imaginary = reinterpret_cast<Real *>(secondLine);
+    auto *out = reinterpret_cast<Real *>(at(slot, 2 * plan.matrixBytes()));
+    for (int64_t j = 0; j < n; ++j) {
+      bool isFirst = info == 0 && imaginary[j] > 0, isSecond = info == 0 && imaginary[j] < 0;
+      for (const Real *x = vectors + j * n; x < vectors + (j + 1) * n; ++x) {
+        *out++ = isSecond ? x[-n] : *x;
+        *out++ = isFirst ? x[n] : isSecond ? -*x : 0;
+      }
+    }
+  }
+
+  void writeEigenvectors(int slot, const char *vectors) const {
+    if (isComplex(plan))
+      return write(slot, vectors, plan.matrixBytes());
+    plan.realBytes == 4 ? writeAsComplex<float>(slot, vectors) : writeAsComplex<double>(slot, vectors);
+  }
+
+  void findGeneralEigenvalues() {
+    const char *wantsLeft = plan.leftBytes ? "V" : "N", *wantsRight = plan.rightBytes ? "V" : "N";
+    if (isComplex(plan))
+      call(wantsLeft, wantsRight, &n, a, &n, line, left, &n, right, &n, work, &plan.work, reals, &info, kLetter,
+           kLetter);
+    else
+      call(wantsLeft, wantsRight, &n, a, &n, line, secondLine, left, &n, right, &n, work, &plan.work, &info, kLetter,
+           kLetter);
+    int slot = writeEigenvalues(1);
+    if (plan.leftBytes)
+      writeEigenvectors(slot++, left);
+    if (plan.rightBytes)
+      writeEigenvectors(slot++, right);
+    write(slot, &info, 4);
+  }
+
+  void findSchurForm() {
+    int64_t sorted = 0;
+    void *unused = nullptr;
+    if (isComplex(plan))
+      call(&mode, "N", unused, &n, a, &n, &sorted, line, left, &n, work, &plan.work, reals, unused, &info, kLetter,
+           kLetter);
+    else
+      call(&mode, "N", unused, &n, a, &n, &sorted, line, secondLine, left, &n, work, &plan.work, unused, &info, kLetter,
+           kLetter);
+    write(1, a, plan.matrixBytes());
+    if (plan.leftBytes)
+      write(2, left, plan.leftBytes);
+    write(writeEigenvalues(plan.leftBytes ? 3 : 2), &info, 4);
+  }
+
+  void makeTridiagonal() {
+    char *scales = secondLine + plan.lineBytes();
+    call(&mode, &n, a, &n, line, secondLine, scales, work, &plan.work, &info, kLetter);
+    write(1, a, plan.matrixBytes());
+    write(2, line, n * plan.realBytes);
+    write(3, secondLine, (n - 1) * plan.realBytes);
+    write(4, scales, (n - 1) * plan.elementBytes);
+    write(5, &info, 4);
+  }
+
+  void factorWithColumnPivots() {
+    __builtin_memset(line, 0, n * integerBytes);
+    for (int64_t i = 0; i < n; ++i)
+      __builtin_memcpy(line + i * integerBytes, at(1, 4 * n) + 4 * i, 4);
+    if (isComplex(plan))
+      call(&m, &n, a, &m, line, secondLine, work, &plan.work, reals, &info);
+    else
+      call(&m, &n, a, &m, line, secondLine, work, &plan.work, &info);
+    write(2, a, plan.matrixBytes());
+    writePivots(3, n);
+    write(4, secondLine, plan.least() * plan.elementBytes);
+  }
+
+  void applyReflectors() {
+    bool isLeft = mode == 'L' || mode == 'l', isAdjoint = mode == 'l' || mode == 'r';
+    read(1, left, plan.leftBytes);
+    read(2, line, plan.reflectors * plan.elementBytes);
+    call(isLeft ? "L" : "R",
+         !isAdjoint        ? "N"
+         : isComplex(plan) ? "C"
+                           : "T",
+         &m, &n, &plan.reflectors, left, isLeft ? &m : &n, line, a, &m, work, &plan.work, &info, kLetter, kLetter);
+    write(3, a, plan.matrixBytes());
   }
 
   void *const *slots;
   const LapackPlan &plan;
   void *routine;
   int64_t integerBytes;
-  char *a, *left, *right, *line, *work, *reals, *integers;
-  int64_t batch = 0, m = plan.rows, n = plan.columns, info = 0;
+  char *a, *left, *right, *line, *secondLine, *work, *reals, *integers;
+  int64_t batch = 0, m = plan.rows, n = plan.columns, one = 1, info = 0;
   char mode = char(plan.mode);
 };
 

@@ -10,6 +10,7 @@
 #include "snug/Codegen/Common/Linker.h"
 #include "snug/Support/Error.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -75,7 +76,8 @@ llvm::Constant *addProgram(llvm::Module &module, const Program &program, const L
                                b.getInt64(plan.counterCount),
                                b.getInt64(plan.mostParameters),
                                b.getInt64(plan.commands.first),
-                               b.getInt64(callsSolver)};
+                               b.getInt64(callsSolver),
+                               b.getInt64(!program.signature.calls.empty())};
   static_assert(sizeof members == sizeof(SnugGpuProgram));
   return addData(module, llvm::ConstantStruct::getAnon(members));
 }
@@ -86,8 +88,9 @@ void addExport(llvm::Module &module, llvm::Constant *program, const std::string 
   auto *exported = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false), Linkage::ExternalLinkage,
                                           name + "_" + verb, module);
   parameters.insert(parameters.begin(), program->getType());
-  auto *inner = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false), Linkage::ExternalLinkage,
-                                       "snugGpu" + llvm::StringRef(verb).take_front().upper() + verb.substr(1), module);
+  auto *inner =
+      llvm::Function::Create(llvm::FunctionType::get(result, parameters, false), Linkage::ExternalLinkage,
+                             "snugGpu" + llvm::convertToCamelFromSnakeCase(verb, /*capitalizeFirst=*/true), module);
   inner->setVisibility(Linkage::HiddenVisibility);
   SmallVector<llvm::Value *, 5> arguments{program};
   llvm::append_range(arguments, llvm::make_pointer_range(exported->args()));
@@ -108,6 +111,8 @@ std::string makeHostCode(const Program &program, const LaunchPlan &plan, const s
   llvm::Constant *data = addProgram(module, program, plan, ptx);
   llvm::Type *status = llvm::Type::getInt32Ty(context), *pointer = data->getType();
   addExport(module, data, options.name, "run", status, {pointer, pointer, pointer, pointer});
+  if (!program.signature.calls.empty())
+    addExport(module, data, options.name, "run_calling", status, SmallVector<llvm::Type *, 5>(6, pointer));
   addExport(module, data, options.name, "prepare", status, {});
   addExport(module, data, options.name, "release", status, {});
   addExport(module, data, options.name, "error", pointer, {status});

@@ -85,10 +85,10 @@ private:
     for (auto [base, ports] :
          {std::pair(SNUG_GPU_ARGUMENT, &signature.arguments), {SNUG_GPU_OUTPUT, &signature.outputs}})
       for (auto [number, port] : llvm::enumerate(*ports))
-        if (port.shape.bytes() >= kAlignedBufferBytes)
+        if (port.bytes() >= kAlignedBufferBytes)
           requireAligned({base, int64_t(number)}, kGpuVectorBytes);
     for (Alias alias : signature.aliases)
-      if (int64_t bytes = signature.outputs[alias.output].shape.bytes())
+      if (int64_t bytes = signature.outputs[alias.output].bytes())
         commands.push_back(copyCommand({SNUG_GPU_OUTPUT, alias.output}, {SNUG_GPU_ARGUMENT, alias.argument}, bytes));
     return commands;
   }
@@ -158,8 +158,8 @@ private:
   Size sizeOf(const Step &step) {
     if (auto known = sizes.find(&step); known != sizes.end())
       return known->second;
-    bool callsSolver = step.kind == Step::Kind::Launch && plan.schedules[step.kernel].solver;
-    Size size{step.kind == Step::Kind::Call || callsSolver ? kLargestGrid : 0,
+    bool needsHost = step.kind == Step::Kind::Launch && plan.schedules[step.kernel].needsHost;
+    Size size{step.kind == Step::Kind::Call || needsHost ? kLargestGrid : 0,
               step.kind == Step::Kind::While || step.kind == Step::Kind::Case};
     if (step.kind == Step::Kind::Launch)
       for (const GpuPass &pass : plan.schedules[step.kernel].passes) {
@@ -196,6 +196,16 @@ private:
     return commands;
   }
 
+  /// The caller gets only addresses, so that index must be in memory.
+  bool passesIndexToCall(const Step &loop) const {
+    bool passes = false;
+    forEachStep(loop.blocks[0], [&](const Step &step) {
+      passes |= step.kind == Step::Kind::Launch && llvm::is_contained(step.buffers, loop.buffers[0]) &&
+                std::holds_alternative<OpaqueKernel>(program.kernels[step.kernel].body);
+    });
+    return passes;
+  }
+
   Command commandFor(const Step &step) {
     if (step.kind == Step::Kind::Call)
       return {SNUG_GPU_CALL, {step.function}};
@@ -203,7 +213,7 @@ private:
     if (step.kind != Step::Kind::For) {
       command.kind = step.kind == Step::Kind::While ? SNUG_GPU_WHILE : SNUG_GPU_CASE;
       command.add(placeOf(step.buffers[0]));
-    } else if (LoopForm form = loopForms.at(&step); form == LoopForm::OnDevice) {
+    } else if (LoopForm form = loopForms.at(&step); form == LoopForm::OnDevice || passesIndexToCall(step)) {
       command.kind = SNUG_GPU_COUNT;
       command.add(placeOf(step.buffers[0]));
       command.words.push_back(step.trips);
@@ -217,6 +227,12 @@ private:
 
   void addPasses(const Step &step, Commands &commands) {
     const GpuSchedule &schedule = plan.schedules[step.kernel];
+    const Kernel &kernel = program.kernels[step.kernel];
+    if (const auto *external = std::get_if<OpaqueKernel>(&kernel.body)) {
+      commands.push_back({SNUG_GPU_HANDLE, {external->call, int64_t(firstWrittenSlot(kernel))}});
+      for (BufferId buffer : step.buffers)
+        commands.back().add(placeOf(buffer));
+    }
     if (schedule.solver)
       addSolverCommands(*schedule.solver, [&](GpuBinding binding) { return placeOf(step, binding); }, commands);
     Commands round;
@@ -300,8 +316,6 @@ LaunchPlan planLaunches(const Program &program) { return LaunchPlanner(program).
 void requireRunnable(const Program &program, const LaunchPlan &plan) {
   std::set<std::string> problems;
   for (auto [kernel, schedule] : llvm::zip_equal(program.kernels, plan.schedules)) {
-    if (const auto *opaque = std::get_if<OpaqueKernel>(&kernel.body))
-      problems.insert(opaque->name + " does not run");
     for (const GpuPass &pass : schedule.passes)
       if (pass.grid > kLargestGrid || int64_t(pass.slots.size()) >= kMostParameters ||
           pass.sharedBytes > kGpuSharedLimit)

@@ -31,7 +31,7 @@ struct Chooser {
       return {1};
     if (step.kind == Step::Kind::Launch) {
       const GpuSchedule &schedule = schedules[step.kernel];
-      return {double(schedule.passes.size()) * double(schedule.rounds), false, schedule.solver.has_value()};
+      return {double(schedule.passes.size()) * double(schedule.rounds), false, schedule.needsHost};
     }
     if (step.kind == Step::Kind::Call)
       return functions[step.function];

@@ -17,7 +17,7 @@ Lines linesOf(const Shape &shape, int64_t dim) {
 
 decltype(Kernel::body) bodyOf(const Graph &graph, const Node &node) {
   if (node.op == Op::Opaque)
-    return OpaqueKernel{node.as<OpaqueAttrs>().name};
+    return OpaqueKernel{node.as<OpaqueAttrs>().call};
   const Shape &first = graph.shapeOf(node.operands[0]);
   ArrayRef<int64_t> result = node.shape().dims;
   switch (node.op) {

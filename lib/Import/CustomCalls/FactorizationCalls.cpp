@@ -32,6 +32,8 @@ public:
   bool targets(StringRef part) const { return op.text("call_target_name").contains(part); }
   size_t scalarCount() const { return op.operands.size() - arrays.size(); }
 
+  void requireSquare() const { op.require(rows == columns, "takes square matrices, not {}", a); }
+
   Value secondArray() const {
     op.require(arrays.size() == 2, "takes two arrays");
     return arrays[1];
@@ -133,7 +135,7 @@ Values lowerOrgqr(const Call &call) {
 }
 
 Values lowerSyevd(const Call &call) {
-  call.op.require(call.rows == call.columns, "takes square matrices, not {}", call.a);
+  call.requireSquare();
   return call.run(Routine::Syevd, call.readsLower() ? 'L' : 'U',
                   {call.a, call.batched(realType(call.a.type), call.rows), call.batched(DType::S32)});
 }
@@ -167,6 +169,106 @@ Values lowerSvd(const Call &call) {
     std::swap(found[1], found[2]);
   found.insert(found.begin(), call.arrays.front());
   return found;
+}
+
+/// One array for a complex matrix, and the real and imaginary parts for a real one.
+SmallVector<Shape, 4> eigenvaluesOf(const Call &call) {
+  return SmallVector<Shape, 4>(isComplex(call.a.type) ? 1 : 2, call.batched(call.a.type, call.rows));
+}
+
+Values lowerGeev(const Call &given) {
+  Call call = given;
+  call.requireSquare();
+  Builder &builder = call.builder;
+  // LAPACK may never return from a matrix that is not finite.
+  Term a(builder, call.arrays.front()), zeros = a - a;
+  Value isFinite = builder.reduce(zeros == zeros, {call.a.rank() - 2, call.a.rank() - 1}, ScalarOp::And);
+  Value safe =
+      select(Term(builder, builder.broadcast(isFinite, call.a.dims, sequence(call.a.rank() - 2))), a, a.with(0));
+  call.arrays = safe;
+
+  bool wanted[] = {call.op.integer("compute_left") == 'V', call.op.integer("compute_right") == 'V'};
+  Shape vectors{realType(call.a.type) == DType::F32 ? DType::C64 : DType::C128, call.a.dims};
+  SmallVector<Shape, 4> shapes = eigenvaluesOf(call);
+  size_t first = shapes.size();
+  shapes.append(wanted[0] + wanted[1], vectors);
+  shapes.push_back(call.batched(DType::S32));
+  Values found = call.run(Routine::Geev, "NLRB"[wanted[0] + 2 * wanted[1]], shapes);
+  for (int side : {0, 1})
+    if (!wanted[side])
+      found.insert(found.begin() + first + side, builder.splat(vectors, 0));
+  Term status(builder, found.back());
+  found.back() = select(Term(builder, isFinite), status, status.with(-4));
+  return found;
+}
+
+Values lowerGees(const Call &call) {
+  call.requireSquare();
+  if (call.op.integer("sort") != 'N')
+    return unknownCall(call.op, "sorted eigenvalues");
+  bool wantsVectors = call.op.integer("mode") == 'V';
+  SmallVector<Shape, 4> shapes(1 + wantsVectors, call.a);
+  shapes.append(eigenvaluesOf(call));
+  shapes.push_back(call.batched(DType::S32));
+  Values found = call.run(Routine::Gees, wantsVectors ? 'V' : 'N', shapes);
+  if (!wantsVectors)
+    found.insert(found.begin() + 1, call.builder.splat(call.a, 0));
+  // How many eigenvalues were sorted.
+  found.insert(found.end() - 1, call.builder.splat(shapes.back(), 0));
+  return found;
+}
+
+Values lowerGehrd(const Call &call) {
+  call.requireSquare();
+  if (call.op.integer("low") != 1 || call.op.integer("high") != call.rows)
+    return unknownCall(call.op, "part of a matrix");
+  if (call.rows <= 1)
+    return {call.arrays.front()};
+  return call.run(Routine::Gehrd, 0, {call.a, call.batched(call.a.type, call.rows - 1), call.batched(DType::S32)});
+}
+
+Values lowerSytrd(const Call &call) {
+  call.requireSquare();
+  DType real = realType(call.a.type);
+  if (call.rows <= 1) {
+    Term a(call.builder, call.arrays.front()), diagonal = isComplex(a.type()) ? apply(ScalarOp::Real, a) : a;
+    return {diagonal.as(a.type()), call.builder.reshape(diagonal, call.batched(real, call.rows).dims)};
+  }
+  return call.run(Routine::Sytrd, call.readsLower() ? 'L' : 'U',
+                  {call.a, call.batched(real, call.rows), call.batched(real, call.rows - 1),
+                   call.batched(call.a.type, call.rows - 1), call.batched(DType::S32)});
+}
+
+Values lowerGeqp3(const Call &call) {
+  Shape pivots = call.batched(DType::S32, call.columns), given = call.builder.shapeOf(call.secondArray());
+  call.op.require(given == pivots, "takes pivots of {}, not {}", pivots, given);
+  if (call.rows == 0)
+    return {call.arrays.front(), Term(call.builder, call.builder.iota(pivots, pivots.rank() - 1)) + 1};
+  return call.run(Routine::Geqp3, 0, {call.a, pivots, call.batched(call.a.type, std::min(call.rows, call.columns))},
+                  {call.secondArray()});
+}
+
+/// Takes the reflectors, their scales and the matrix that they are applied to.
+Values lowerOrmqr(const Call &given) {
+  Instruction &op = given.op;
+  op.expectOperands(3);
+  Call call = given;
+  call.arrays = ArrayRef(op.operands).take_back();
+  call.a = op.shape(2);
+  Shape tau = op.shape(1);
+  bool isLeft = op.flag("left");
+  op.require(call.a.rank() == given.a.rank() && call.batched(call.a.type) == given.batched(given.a.type) &&
+                 tau.rank() > 0 && tau == call.batched(call.a.type, tau.dims.back()) &&
+                 tau.dims.back() <= std::min(given.rows, given.columns) &&
+                 given.rows == call.a.dims.end()[isLeft ? -2 : -1],
+             "cannot apply reflectors of {} and {} to {}", given.a, tau, call.a);
+  if (tau.dims.back() == 0)
+    return {op.operand(2)};
+  call.rows = call.a.dims.end()[-2];
+  call.columns = call.a.dims.back();
+  Value reflectors = op.builder.sliceDim(op.operand(0), call.a.rank() - 1, 0, tau.dims.back());
+  return call.run(Routine::Ormqr, "RLrl" [isLeft + 2 * op.flag("transpose")], { call.a },
+                  {transposeMatrices(op.builder, reflectors), op.operand(1)});
 }
 
 /// Follows every position back through the row swaps, all at once. As on a GPU, a pivot out of range does nothing.
@@ -226,6 +328,16 @@ void addFactorizationCalls(Rules &rules) {
   addRoutine(rules, lowerOrgqr, {"orgqr"}, {"ungqr"}, {"orgqr"});
   addRoutine(rules, lowerSyevd, {"syevd"}, {"heevd"}, {"syevd", "syevj"});
   addRoutine(rules, lowerSvd, {"gesdd", "gesvd"}, {"gesdd", "gesvd"}, {"gesdd", "gesvd", "gesvdj", "gesvdp"});
+  // Only the typed calls of these are read.
+  Rules all;
+  addRoutine(all, lowerGeev, {"geev"}, {"geev"}, {});
+  addRoutine(all, lowerGees, {"gees"}, {"gees"}, {});
+  addRoutine(all, lowerGehrd, {"gehrd"}, {"gehrd"}, {});
+  addRoutine(all, lowerSytrd, {"sytrd"}, {"hetrd"}, {"sytrd"});
+  addRoutine(all, lowerGeqp3, {"geqp3"}, {"geqp3"}, {});
+  addRoutine(all, lowerOrmqr, {"ormqr"}, {"unmqr"}, {"ormqr"});
+  std::erase_if(all, [](const auto &rule) { return !rule.first.ends_with("_ffi"); });
+  rules.merge(all);
   for (std::string library : {"cublas_", "hipblas_"})
     for (std::string routine : {"getrf", "geqrf"})
       rules[library + routine + "_batched"] = rules["cusolver_" + routine];

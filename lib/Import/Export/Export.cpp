@@ -50,15 +50,15 @@ private:
       text += fmt::format(", input_output_alias={{ {} }}", fmt::join(pairs, ", "));
   }
 
-  /// The entry as it was before it took and returned arrays in the order of their layouts.
+  /// The entry as it was before it took and returned arrays as they are stored.
   Graph logicalEntry() const {
     Builder builder;
     Values arguments;
     for (const Port &port : signature.arguments)
-      arguments.push_back(toMemoryOrder(builder, builder.parameter(port.shape), port.layout));
+      arguments.push_back(toStored(builder, builder.parameter(port.shape), port));
     Values results = builder.inlineGraph(module.entry, arguments);
     for (auto [result, port] : llvm::zip_equal(results, signature.outputs))
-      result = fromMemoryOrder(builder, result, port.layout);
+      result = fromStored(builder, result, port);
     return builder.finish(results);
   }
 

@@ -20,6 +20,8 @@ std::string spellNumber(const Tensor &tensor, int64_t index) {
   if (isInteger(type))
     return isSigned(type) ? fmt::to_string(tensor.integerAt(index)) : fmt::to_string(bits);
   double value = tensor.numberAt(index);
+  if (std::isnan(value) && isSmall(type))
+    return std::signbit(value) ? "-nan" : "nan";
   if (std::isnan(value)) {
     uint64_t quiet = encodeNumber(type, 1.5) - encodeNumber(type, 1), fraction = bits & (2 * quiet - 1);
     std::string nan = bits >> (8 * byteWidth(type) - 1) ? "-nan" : "nan";

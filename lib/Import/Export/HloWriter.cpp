@@ -6,6 +6,7 @@
 #include "Lowering/Rules.h"
 #include "snug/Graph/Term.h"
 
+#include "LapackSpelling.h"
 #include "snug/Graph/Builder.h"
 #include "snug/Graph/LapackNames.h"
 #include "snug/Support/Error.h"
@@ -166,21 +167,17 @@ WrittenList HloWriter::lapack(const Node &node, ArrayRef<Written> operands) {
     return fmt::to_string(fmt::join(spelled, ", "));
   };
   WrittenList arguments(operands);
-  arguments.front() = transposeMatrices(arguments.front());
-  const Shape &a = arguments.front().shape;
-  SmallVector<Shape, 5> shapes(node.shapes.begin(), node.shapes.end());
+  for (Written &argument : arguments)
+    if (isMatrix(argument.shape))
+      argument = transposeMatrices(argument);
+  const Shape a = arguments.front().shape;
+  if (attrs.routine == Ormqr)
+    std::ranges::rotate(arguments, arguments.begin() + 1);
+  SmallVector<Shape, 6> shapes(node.shapes.begin(), node.shapes.end());
   for (Shape &shape : llvm::make_filter_range(shapes, isMatrix))
     std::swap(shape.dims.end()[-1], shape.dims.end()[-2]);
-  std::string options;
-  if (attrs.routine == Syevd)
-    options = fmt::format("mode = {} : ui8, uplo = {} : ui8", int('V'), int(attrs.mode));
-  if (attrs.findsSingularValues()) {
-    options = fmt::format("mode = {} : ui8", int(attrs.mode));
-    if (ArrayRef<int64_t> batch = ArrayRef(a.dims).drop_back(2); attrs.mode == 'N')
-      shapes.insert(shapes.begin() + 1, {{a.type, joined(batch, {a.dims.end()[-2], shapes[0].dims.back()})},
-                                         {a.type, joined(batch, {shapes[0].dims.back(), a.dims.back()})}});
-    shapes.insert(shapes.begin(), a);
-  }
+  SmallVector<size_t> unused = addUnusedResults(attrs, a, shapes);
+  std::string options = spellLapackOptions(attrs, a);
 
   std::string call = fmt::format("{}, custom_call_target=\"lapack_{}{}_ffi\", operand_layout_constraints={{{}}}, "
                                  "api_version=API_VERSION_TYPED_FFI, backend_config={{{}}}",
@@ -189,8 +186,8 @@ WrittenList HloWriter::lapack(const Node &node, ArrayRef<Written> operands) {
                                  spellAll(shapesOf(arguments)), options);
   WrittenList found = shapes.size() == 1 ? WrittenList{{instruction(spellAll(shapes), call), a}}
                                          : unpack(shapes, call, "(" + spellAll(shapes) + ")");
-  if (attrs.findsSingularValues())
-    found = attrs.mode == 'N' ? WrittenList{found[1], found[4]} : WrittenList(llvm::drop_begin(found));
+  for (size_t position : llvm::reverse(unused))
+    found.erase(found.begin() + position);
   for (Written &result : found)
     if (isMatrix(result.shape))
       result = transposeMatrices(result);

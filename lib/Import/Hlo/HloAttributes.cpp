@@ -192,12 +192,12 @@ private:
   mlir::Builder builder;
 };
 
-/// Types that HLO has and snug lacks, such as f8e4m3fn and s4, parse so that they can be listed.
+/// Types that HLO has and snug lacks, such as f6e2m3fn and s1, parse so that they can be listed.
 mlir::Type parseElementType(HloLexer &lexer, StringRef name, mlir::MLIRContext *context) {
   if (std::optional<DType> type = parseDType(name); type && type != DType::Token)
     return elementTypeOf(*type, context);
-  if (!llvm::is_contained({"s1", "s2", "s4", "u1", "u2", "u4", "opaque"}, name) && !name.starts_with("f8e") &&
-      !name.starts_with("f6e") && !name.starts_with("f4e"))
+  if (!llvm::is_contained({"s1", "u1", "opaque"}, name) && !name.starts_with("f8e") && !name.starts_with("f6e") &&
+      !name.starts_with("f4e"))
     lexer.text.failAt(name.data(), fmt::format("'{}' is not an element type", excerpt(name)));
   return mlir::OpaqueType::get(mlir::StringAttr::get(context, "hlo"), name);
 }

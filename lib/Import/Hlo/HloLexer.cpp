@@ -178,7 +178,7 @@ uint64_t HloLexer::number(DType type) {
     StringRef payload = after[-1] == ')' ? StringRef(cursor, after - cursor).split("(0x").second : StringRef();
     cursor = after;
     uint64_t bits = encodeNumber(type, value), fraction = 0;
-    if (payload.empty() || payload.consumeInteger(16, fraction))
+    if (payload.empty() || isSmall(type) || payload.consumeInteger(16, fraction))
       return bits;
     uint64_t mask = (encodeNumber(type, 1.5) - encodeNumber(type, 1)) * 2 - 1;
     return fraction & mask ? (bits & ~mask) | (fraction & mask) : bits;
@@ -189,11 +189,11 @@ uint64_t HloLexer::number(DType type) {
   bool negative = *cursor == '-';
   uint64_t magnitude = 0;
   auto [after, error] = std::from_chars(cursor + negative, end, magnitude);
-  uint64_t largest = type == DType::Pred ? 1 : llvm::maskTrailingOnes<uint64_t>(8 * byteWidth(type) - isSigned(type));
+  uint64_t largest = type == DType::Pred ? 1 : llvm::maskTrailingOnes<uint64_t>(bitWidth(type) - isSigned(type));
   if (error != std::errc() || magnitude > (negative ? (largest + 1) * isSigned(type) : largest))
     failExpecting(fmt::format("a value of type {}", nameOf(type)));
   cursor = after;
-  return negative ? -magnitude : magnitude;
+  return (negative ? -magnitude : magnitude) & llvm::maskTrailingOnes<uint64_t>(bitWidth(type));
 }
 
 bool HloLexer::elements(const Shape &shape, int dim, std::byte *&out) {

@@ -434,10 +434,13 @@ private:
       StringRef key = parseAttributeName();
       if (key == "op_name")
         label = builder.getStringAttr(lexer.string());
-      else if (key == "source_file")
+      else if (key == "source_file" || key == "library_file")
         file = lexer.string();
       else if (key == "source_line" && !file.empty())
         state.location = mlir::FileLineColLoc::get(context, file, unsigned(lexer.integer()), 0);
+      else if (key == "library_line")
+        state.location = mlir::CallSiteLoc::get(mlir::FileLineColLoc::get(context, file, unsigned(lexer.integer()), 0),
+                                                state.location);
       else
         lexer.anyValue();
     }

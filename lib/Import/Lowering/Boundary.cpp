@@ -39,9 +39,9 @@ public:
     signature.arguments = portsOf(type.getInputs(), parameterShapesOf(graph), /*areArguments=*/true);
     signature.outputs = portsOf(type.getResults(), shapesOf(graph, graph.results), /*areArguments=*/false);
     addAliases(donations(type));
-    auto hasLayout = [](const Port &port) { return !port.layout.empty(); };
-    if (llvm::any_of(signature.arguments, hasLayout) || llvm::any_of(signature.outputs, hasLayout))
-      applyLayouts();
+    auto isStoredOtherwise = [](const Port &port) { return !port.layout.empty() || isPacked(port.shape.type); };
+    if (llvm::any_of(signature.arguments, isStoredOtherwise) || llvm::any_of(signature.outputs, isStoredOtherwise))
+      takeAsStored();
   }
 
 private:
@@ -114,7 +114,7 @@ private:
           continue;
         output = candidates.front();
       }
-      if (donated[argument] || taken[output] || arguments[argument].shape.bytes() != outputs[output].shape.bytes())
+      if (donated[argument] || taken[output] || arguments[argument].bytes() != outputs[output].bytes())
         lowering.fail(entry, fmt::format("output {} cannot reuse argument {}: they must be of one size, and each in "
                                          "only one donation",
                                          output, argument));
@@ -124,18 +124,18 @@ private:
     llvm::sort(signature.aliases, [](const Alias &a, const Alias &b) { return a.output < b.output; });
   }
 
-  void applyLayouts() {
+  void takeAsStored() {
     Builder builder;
     Values arguments;
     for (auto [index, port] : llvm::enumerate(signature.arguments)) {
       builder.source = graph[NodeId(index)].source;
-      arguments.push_back(
-          fromMemoryOrder(builder, builder.parameter(inMemoryOrder(port.shape, port.layout)), port.layout));
+      Shape stored = isPacked(port.shape.type) ? port.storedShape() : inMemoryOrder(port.shape, port.layout);
+      arguments.push_back(fromStored(builder, builder.parameter(stored), port));
     }
     Values results = builder.inlineGraph(graph, arguments);
     for (auto [result, port] : llvm::zip_equal(results, signature.outputs)) {
       builder.source = builder[result].source;
-      result = toMemoryOrder(builder, result, port.layout);
+      result = toStored(builder, result, port);
     }
     graph = builder.finish(results);
   }
@@ -147,6 +147,25 @@ private:
 };
 
 } // namespace
+
+Value toStored(Builder &builder, Value x, const Port &port) {
+  x = toMemoryOrder(builder, x, port.layout);
+  if (!isPacked(port.shape.type))
+    return x;
+  int64_t perByte = 8 / bitWidth(port.shape.type), elements = port.shape.elements();
+  x = builder.reshape(builder.bitcast(x, integerTypeOfBits(bitWidth(port.shape.type), false)), {elements});
+  x = builder.pad(x, builder.scalar(builder.shapeOf(x).type, 0), {0}, {port.bytes() * perByte - elements}, {0});
+  return reinterpret(builder, builder.reshape(x, {port.bytes(), perByte}), DType::U8);
+}
+
+Value fromStored(Builder &builder, Value x, const Port &port) {
+  if (isPacked(port.shape.type)) {
+    x = reinterpret(builder, x, port.shape.type);
+    x = builder.sliceDim(builder.reshape(x, {builder.shapeOf(x).elements()}), 0, 0, port.shape.elements());
+    x = builder.reshape(x, inMemoryOrder(port.shape, port.layout).dims);
+  }
+  return fromMemoryOrder(builder, x, port.layout);
+}
 
 void describeBoundary(Lowering &lowering, mlir::Operation *entry, Module &module) {
   Boundary(lowering, entry, module).describe();

@@ -53,6 +53,8 @@ Values lowerDeviceId(Instruction &op) {
 Values lowerCustomCall(Instruction &op) {
   std::string_view target = op.text("call_target_name");
   op.require(!target.empty(), "needs a target");
+  if (op.isSupplied())
+    return externalCall(op);
   if (auto rule = customCallRules().find(target); rule != customCallRules().end())
     return rule->second(op);
   return unknownCall(op);
@@ -71,9 +73,9 @@ Values unknownCall(const Instruction &op, StringRef detail) {
   StringRef target = op.text("call_target_name");
   return op.opaque(
       fmt::format("custom call '{}'{}{}", excerpt(target), detail.empty() ? "" : " with ", excerpt(detail)),
-      target.contains("callback") ? "a compiled library cannot call Python: remove jax.debug.print and callbacks"
-      : target.starts_with("__")  ? "use the module from before XLA's optimizations"
-                                  : "snug has no code for it: write this step with plain array operations",
+      target.starts_with("__") ? "use the module from before XLA's optimizations"
+                               : "snug has no code for it: name it with --call and supply it from your own program, or "
+                                 "use snug.jit, which leaves it to XLA",
       op.flag("has_side_effect"));
 }
 

@@ -138,7 +138,7 @@ Values lowerBitcastConvert(Instruction &op) {
   if (from.type == to.type)
     return op.operands;
   op.require(!isComplex(from.type) && !isComplex(to.type), "cannot change the type of complex numbers");
-  int64_t parts = byteWidth(to.type) / byteWidth(from.type);
+  int64_t parts = bitWidth(to.type) / bitWidth(from.type);
   op.require(parts <= 1 || (from.rank() > 0 && from.dims.back() == parts), "needs a last dimension of {} in {}", parts,
              from);
   return {reinterpret(op.builder, op.operand(0), to.type)};
@@ -165,8 +165,8 @@ Values lowerFma(Instruction &op) {
 /// Rounds the fraction to nearest even, then flushes what the narrower exponent cannot hold.
 Values lowerReducePrecision(Instruction &op) {
   op.expectOperands(1);
-  DType type = op.shape(0).type;
-  op.require(isFloat(type), "does not take {}", nameOf(type));
+  DType type = arithmeticType(op.shape(0).type);
+  op.require(isFloat(type), "does not take {}", nameOf(op.shape(0).type));
   int64_t exponent = 0, fraction = 0;
   if (StringRef format = op.text("format"); format.empty()) {
     exponent = op.integer("exponent_bits");
@@ -177,10 +177,10 @@ Values lowerReducePrecision(Instruction &op) {
   }
   op.require(exponent >= 1 && fraction >= 0, "needs at least one exponent bit");
   int64_t ownFraction = infoOf(type).fractionBits;
-  int64_t width = 8 * byteWidth(type), ownExponent = width - 1 - ownFraction;
+  int64_t width = bitWidth(type), ownExponent = width - 1 - ownFraction;
   auto ones = [](int64_t count) { return (uint64_t(1) << count) - 1; };
 
-  Term x(op.builder, op.operand(0)), bits = x.bitsAs(integerType(width / 8, false));
+  Term x = Term(op.builder, op.operand(0)).as(type), bits = x.bitsAs(integerType(width / 8, false));
   if (int64_t dropped = ownFraction - fraction; dropped > 0)
     bits = (bits + (bits.withBits(ones(dropped - 1)) + ((bits >> dropped) & 1))) & ~ones(dropped);
   if (exponent < ownExponent) {
@@ -189,7 +189,7 @@ Values lowerReducePrecision(Instruction &op) {
     bits = select(scale > bits.withBits((bias + range) << ownFraction), sign | bits.withBits(infinity),
                   select(scale <= bits.withBits((bias - range) << ownFraction), sign, bits));
   }
-  return {select(x != x, x, bits.bitsAs(type))};
+  return {select(x != x, x, bits.bitsAs(type)).as(op.shape(0).type)};
 }
 
 /// The high half of a product, from products of halves.
@@ -199,7 +199,7 @@ Values lowerMultiplyHigh(Instruction &op) {
   Term a(op.builder, op.operand(0)), b(op.builder, op.operand(1));
   if (int64_t bytes = byteWidth(type); bytes < 8) {
     DType wide = integerType(2 * bytes, isSigned(type));
-    return {((a.as(wide) * b.as(wide)) >> 8 * bytes).as(type)};
+    return {((a.as(wide) * b.as(wide)) >> bitWidth(type)).as(type)};
   }
   Term aLow = a & UINT32_MAX, bLow = b & UINT32_MAX, middle = (a >> 32) * bLow + ((aLow * bLow) >> 32);
   Term high = (a >> 32) * (b >> 32) + (middle >> 32) + ((aLow * (b >> 32) + (middle & UINT32_MAX)) >> 32);
@@ -227,12 +227,16 @@ bool areAlike(DType a, DType b) { return kindOf(a) == kindOf(b); }
 DType higherPrecision(DType a, DType b) {
   auto rank = [](DType type) {
     // XLA puts range before precision, so bf16 outranks f16.
-    return std::tuple(kindOf(type), byteWidth(type), isSigned(type), -infoOf(type).fractionBits);
+    return std::tuple(kindOf(type), bitWidth(type), isSigned(type), -infoOf(type).fractionBits);
   };
+  // No small float holds all the values of another.
+  if (a != b && isFloat(a) && isFloat(b) && isSmall(a) && isSmall(b))
+    return DType::F32;
   return rank(a) < rank(b) ? b : a;
 }
 
 Value totalOrderKey(Builder &builder, Value x) {
+  x = builder.convert(x, arithmeticType(builder.shapeOf(x).type));
   int64_t bytes = byteWidth(builder.shapeOf(x).type);
   Term bits = Term(builder, x).bitsAs(integerType(bytes, true));
   Term magnitudeOnes = bits.withBits((uint64_t(1) << (8 * bytes - 1)) - 1);
@@ -241,22 +245,22 @@ Value totalOrderKey(Builder &builder, Value x) {
 
 Value reinterpret(Builder &builder, Value x, DType type) {
   Shape shape = builder.shapeOf(x);
-  int64_t from = byteWidth(shape.type), to = byteWidth(type);
-  Term bits =
-      shape.type == DType::Pred ? Term(builder, x).as(DType::U8) : Term(builder, x).bitsAs(integerType(from, false));
+  int from = bitWidth(shape.type), to = bitWidth(type);
+  Term bits = shape.type == DType::Pred ? Term(builder, x).as(DType::U8)
+                                        : Term(builder, x).bitsAs(integerTypeOfBits(from, false));
   if (from > to) {
     Dims extents = joined(shape.dims, {from / to});
-    Term shifts = Term(builder, builder.iota({bits.type(), extents}, shape.rank())) * double(8 * to);
+    Term shifts = Term(builder, builder.iota({bits.type(), extents}, shape.rank())) * double(to);
     bits = apply(ScalarOp::ShrLogical, Term(builder, builder.broadcast(bits, extents, sequence(shape.rank()))), shifts);
   } else if (from < to) {
-    Term parts = bits.as(integerType(to, false));
+    Term parts = bits.as(integerTypeOfBits(to, false));
     for (int64_t i = 0; i < to / from; ++i) {
       Value part =
           builder.reshape(builder.sliceDim(parts, shape.rank() - 1, i, i + 1), Dims(ArrayRef(shape.dims).drop_back()));
-      bits = i == 0 ? Term(builder, part) : bits | (Term(builder, part) << 8 * from * i);
+      bits = i == 0 ? Term(builder, part) : bits | (Term(builder, part) << from * i);
     }
   }
-  bits = bits.as(integerType(to, false));
+  bits = bits.as(integerTypeOfBits(to, false));
   return type == DType::Pred ? bits.as(type) : bits.bitsAs(type);
 }
 

@@ -20,10 +20,7 @@ constexpr double kSmallFunction = 48;
 
 class Inliner {
 public:
-  Inliner(const std::vector<SourcePosition> &sources, const std::string &ownFile) {
-    for (const SourcePosition &source : sources)
-      isUsers.push_back(!source.file.empty() && source.file != ownFile);
-  }
+  Inliner(SourceTable &sources, const std::string &ownFile) : sources(sources), ownFile(ownFile) {}
 
   std::optional<Graph> run(const Graph &entry) {
     double written = orderGraphs(entry);
@@ -40,7 +37,7 @@ private:
     /// After inlining. A double, since it may be astronomical.
     double size = 0;
     int depth = 0;
-    bool isOrdered = false, staysCall = false, hasCalls = false;
+    bool isOrdered = false, staysCall = false, needsCopy = false;
     Region flattened;
   };
 
@@ -80,14 +77,16 @@ private:
       Facts &own = facts[graph];
       own.size = graph->size() - graph->parameterCount;
       own.depth = 0;
-      for (const Node &node : graph->nodes)
+      for (const Node &node : graph->nodes) {
+        own.needsCopy |= isInLibrary(node.source);
         for (const Region &region : node.regions) {
           const Facts &inner = facts[region.get()];
           bool isCall = node.op == Op::Call;
           own.size += isCall && inner.staysCall ? 0 : inner.size;
           own.depth = std::max(own.depth, inner.depth + (!isCall || inner.staysCall));
-          own.hasCalls |= isCall || inner.hasCalls;
+          own.needsCopy |= isCall || inner.needsCopy;
         }
+      }
       own.staysCall = own.uses > 1 && own.size > largestShared;
     }
     return facts[order.back()].size;
@@ -95,9 +94,9 @@ private:
 
   Region flattenRegion(const Region &region, SourceId source) {
     Facts &own = facts[region.get()];
-    if (own.hasCalls && !own.flattened)
+    if (own.needsCopy && !own.flattened)
       own.flattened = std::make_shared<const Graph>(flatten(*region, source));
-    return own.hasCalls ? own.flattened : region;
+    return own.needsCopy ? own.flattened : region;
   }
 
   Graph flatten(const Graph &root, SourceId rootSource) {
@@ -116,8 +115,7 @@ private:
       }
       Node node = (*frame.graph)[frame.next];
       node.operands = frame.map(node.operands);
-      if (!isUsers[node.source] && (isUsers[frame.callSource] || !node.source))
-        node.source = frame.callSource;
+      node.source = sourceUnder(frame.callSource, node.source);
       if (node.op == Op::Call && !facts[node.regions.front().get()].staysCall) {
         const Graph &callee = *node.regions.front();
         frames.push_back({&callee, node.source, ValueMap(callee), callee.parameterCount});
@@ -133,7 +131,18 @@ private:
     }
   }
 
-  std::vector<bool> isUsers;
+  bool isInLibrary(SourceId id) const { return !pathInLibrary(sources[id].file).empty(); }
+  bool isInProgram(SourceId id) const { return !sources[id].file.empty() && sources[id].file != ownFile; }
+
+  /// A callee's frames end at its own, so the user's line may be known only to the call.
+  SourceId sourceUnder(SourceId call, SourceId own) {
+    if (!isInProgram(own))
+      return isInProgram(call) || !own ? call : own;
+    return isInLibrary(own) && isInProgram(call) && !isInLibrary(call) ? sources.add(sources[call], sources[own]) : own;
+  }
+
+  SourceTable &sources;
+  const std::string &ownFile;
   std::vector<const Graph *> order;
   /// Complete after `orderGraphs`, so references into it stay valid.
   llvm::DenseMap<const Graph *, Facts> facts;
@@ -141,8 +150,7 @@ private:
 
 } // namespace
 
-std::optional<Graph> inlineCalls(const Graph &entry, const std::vector<SourcePosition> &sources,
-                                 const std::string &ownFile) {
+std::optional<Graph> inlineCalls(const Graph &entry, SourceTable &sources, const std::string &ownFile) {
   return Inliner(sources, ownFile).run(entry);
 }
 

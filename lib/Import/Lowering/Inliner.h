@@ -9,13 +9,12 @@
 
 #pragma once
 
-#include "snug/Graph/Module.h"
+#include "SourceTable.h"
 
 namespace snug::import {
 
 /// A node whose source is not in the user's program, but `ownFile`, takes the source of its call. Returns nothing if
 /// regions would nest beyond the limit.
-std::optional<Graph> inlineCalls(const Graph &entry, const std::vector<SourcePosition> &sources,
-                                 const std::string &ownFile);
+std::optional<Graph> inlineCalls(const Graph &entry, SourceTable &sources, const std::string &ownFile);
 
 } // namespace snug::import

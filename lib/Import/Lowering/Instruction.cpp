@@ -232,6 +232,26 @@ void Instruction::checkBody(const Graph &body, StringRef role, ArrayRef<Shape> p
 
 int64_t Instruction::deviceCount() const { return lowering.deviceCount; }
 
+bool Instruction::isSupplied() const { return llvm::is_contained(lowering.supplied, text("call_target_name")); }
+
+std::pair<int64_t, const ExternalCall &> Instruction::declareCall(ExternalCall call) const {
+  auto addPort = [](std::vector<Port> &ports, const char *prefix, const Shape &shape, bool isToken) {
+    ports.push_back({fmt::format("{}{}", prefix, ports.size()), isToken ? Shape{DType::Token, {}} : shape});
+  };
+  for (mlir::Type type : operation->getOperandTypes())
+    for (const Leaf &leaf : lowering.types[type].leaves)
+      addPort(call.arguments, "arg", shape(call.arguments.size()), leaf.isToken);
+  for (const Leaf *leaf : results)
+    addPort(call.results, "out", resultShape(call.results.size()), leaf->isToken);
+  if (mlir::Attribute typed = find("mhlo.backend_config") ? find("mhlo.backend_config") : find("backend_config");
+      isa_and_nonnull<mlir::DictionaryAttr>(typed))
+    llvm::raw_string_ostream(call.config) << typed;
+  else
+    call.config = text("backend_config");
+  lowering.calls.push_back(std::move(call));
+  return {int64_t(lowering.calls.size()) - 1, lowering.calls.back()};
+}
+
 Values Instruction::opaque(std::string what, std::string advice, bool hasEffect, bool isConstant) const {
   SmallVector<Shape, 2> shapes;
   for (size_t i = 0; i < results.size(); ++i)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "snug/Graph/Builder.h"
+#include "snug/Graph/Module.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringRef.h>
@@ -81,6 +82,10 @@ public:
 
   /// How many devices the module says that it runs on.
   int64_t deviceCount() const;
+  /// Whether the module's caller has offered to run this custom call.
+  bool isSupplied() const;
+  /// Adds this instruction to the calls that the module makes, with its arrays and its configuration.
+  std::pair<int64_t, const ExternalCall &> declareCall(ExternalCall call) const;
   /// A node that can be planned but not run. One with an effect is kept even if nothing reads it.
   Values opaque(std::string what, std::string advice, bool hasEffect = false, bool isConstant = false) const;
 

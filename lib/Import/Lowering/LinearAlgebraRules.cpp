@@ -13,6 +13,9 @@ namespace {
 
 /// The type that a product's operands are converted to, and the type that it sums in.
 std::pair<DType, DType> productTypes(DType lhs, DType rhs, DType result) {
+  // A small factor becomes the narrowest type that holds it and that a product has units for.
+  for (DType *type : {&lhs, &rhs, &result})
+    *type = isSmall(*type) && isFloat(*type) && result == DType::BF16 ? result : arithmeticType(*type);
   DType operands = higherPrecision(lhs, rhs), sums = higherPrecision(operands, result);
   bool widensByItself = lhs == rhs && areAlike(lhs, sums) && !isComplex(lhs) && byteWidth(lhs) < byteWidth(sums) &&
                         isSigned(lhs) == isSigned(sums);

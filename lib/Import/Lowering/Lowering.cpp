@@ -65,19 +65,28 @@ Value copyIfConstant(const Builder &from, Value value, Builder &to) {
 
 double bytesOfAllArrays(const Graph &entry) {
   double bytes = 0;
-  llvm::SetVector<const Graph *> graphs;
-  graphs.insert(&entry);
-  for (size_t i = 0; i < graphs.size(); ++i) {
-    for (const Node &node : graphs[i]->nodes) {
+  for (const Graph *graph : graphsIn(entry)) {
+    for (const Node &node : graph->nodes)
       for (const Shape &shape : node.shapes)
         bytes += double(shape.bytes());
-      for (const Region &region : node.regions)
-        graphs.insert(region.get());
-    }
-    for (Value result : graphs[i]->results)
-      bytes += double(graphs[i]->shapeOf(result).bytes());
+    for (Value result : graph->results)
+      bytes += double(graph->shapeOf(result).bytes());
   }
   return bytes;
+}
+
+/// Inlining may have traced a call to the user's own line. One that nothing needs allocates nothing.
+void locateCalls(Module &module) {
+  std::vector<ExternalCall> &calls = module.signature.calls;
+  std::vector<bool> isMade(calls.size());
+  for (const Graph *graph : graphsIn(module.entry))
+    for (const Node &node : graph->nodes)
+      if (int64_t call = node.op == Op::Opaque ? node.as<OpaqueAttrs>().call : -1; call >= 0) {
+        calls[call].source = node.source;
+        isMade[call] = true;
+      }
+  for (size_t call = 0; call < calls.size(); ++call)
+    calls[call].workingBytes *= isMade[call];
 }
 
 Values lowerInstruction(Instruction &instruction, StringRef dialect) {
@@ -94,7 +103,8 @@ Values lowerInstruction(Instruction &instruction, StringRef dialect) {
 
 } // namespace
 
-Lowering::Lowering(const Text &text, mlir::Block &top) : text(text), top(top) {}
+Lowering::Lowering(const Text &text, mlir::Block &top, ArrayRef<std::string> supplied)
+    : supplied(supplied), text(text), top(top) {}
 
 Lowering::~Lowering() {
   // Callers go first, or one graph's destructor would recurse through a whole chain of calls.
@@ -114,13 +124,22 @@ void Lowering::fail(mlir::Operation *operation, const std::string &message, Exit
 }
 
 SourceId Lowering::sourceOf(mlir::Location location) {
-  auto position = dyn_cast<mlir::FileLineColLoc>(location);
-  if (!position && !(position = location->findInstanceOf<mlir::FileLineColLoc>()))
-    return 0;
-  auto [known, isNew] = sourceIds.try_emplace({position.getFilename(), position.getLine()}, module.sources.size());
-  if (isNew)
-    module.sources.push_back({position.getFilename().str(), int(position.getLine())});
-  return known->second;
+  auto [known, isNew] = sourceIds.try_emplace(location, 0);
+  if (!isNew)
+    return known->second;
+  // Frames come innermost first.
+  SourceId &id = known->second;
+  location->walk([&](mlir::Location frame) {
+    auto found = dyn_cast<mlir::FileLineColLoc>(frame);
+    if (!found)
+      return mlir::WalkResult::advance();
+    SourcePosition position{found.getFilename().str(), int(found.getLine())};
+    bool isUsers = pathInLibrary(position.file).empty();
+    if (!id || isUsers)
+      id = id ? sources.add(position, sources[id]) : sources.add(position);
+    return isUsers ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  });
+  return id;
 }
 
 mlir::Operation *Lowering::findEntry() {
@@ -347,13 +366,15 @@ Module Lowering::run() {
     lowered.push_back(graphs[function] = lowerBlock(scope, block));
     checkReturnedShapes(function, *lowered.back());
   }
-  std::optional<Graph> inlined = inlineCalls(*lowered.back(), module.sources, text.fileName);
+  std::optional<Graph> inlined = inlineCalls(*lowered.back(), sources, text.fileName);
   if (!inlined)
     fail(nullptr, fmt::format("loops, branches and shared calls nest deeper than the limit of {}", kMaxNesting));
   module.entry = std::move(*inlined);
   if (bytesOfAllArrays(module.entry) > double(kMaxModuleBytes))
     fail(nullptr, "this module's arrays come to more than the limit of 2^58 bytes\nnote: check its shapes");
   describeBoundary(*this, entry, module);
+  module.signature.calls = std::move(calls);
+  locateCalls(module);
   return std::move(module);
 }
 

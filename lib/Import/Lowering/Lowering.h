@@ -7,6 +7,7 @@
 
 #pragma once
 
+#include "SourceTable.h"
 #include "Text/Text.h"
 #include "Types.h"
 
@@ -28,7 +29,7 @@ struct Scope {
 
 class Lowering {
 public:
-  Lowering(const Text &text, mlir::Block &top);
+  Lowering(const Text &text, mlir::Block &top, ArrayRef<std::string> supplied = {});
   ~Lowering();
 
   Module run();
@@ -43,6 +44,9 @@ public:
 
   FlatTypes types;
   int64_t deviceCount = 1;
+  /// The targets of custom calls that the module's caller runs, and the calls so far.
+  ArrayRef<std::string> supplied;
+  std::vector<ExternalCall> calls;
 
 private:
   mlir::Operation *findEntry();
@@ -66,7 +70,8 @@ private:
   /// The same graphs, callees first.
   std::vector<Region> lowered;
   llvm::DenseMap<mlir::Attribute, Tensor> constants;
-  llvm::DenseMap<std::pair<mlir::Attribute, unsigned>, SourceId> sourceIds;
+  llvm::DenseMap<mlir::Location, SourceId> sourceIds;
+  SourceTable sources{module.sources};
   llvm::BumpPtrAllocator allocator;
 };
 

@@ -34,7 +34,9 @@ ArrayRef<Family> families() {
       {.title = "XLA's libraries", .add = addLibraryCalls, .isCustomCall = true},
       {.title = "triangular", .add = addTriangularCalls, .isCustomCall = true},
       {.title = "tridiagonal", .add = addTridiagonalCalls, .isCustomCall = true},
-      {.title = "run by LAPACK or cuSOLVER", .add = addFactorizationCalls, .isCustomCall = true}};
+      {.title = "sparse", .add = addSparseCalls, .isCustomCall = true},
+      {.title = "run by LAPACK or cuSOLVER", .add = addFactorizationCalls, .isCustomCall = true},
+      {.title = "run by the caller", .add = addCallbacks, .isCustomCall = true}};
   return kFamilies;
 }
 

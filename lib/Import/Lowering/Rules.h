@@ -51,6 +51,8 @@ void addTriangularCalls(Rules &rules);
 void addTridiagonalCalls(Rules &rules);
 void addFactorizationCalls(Rules &rules);
 void addLibraryCalls(Rules &rules);
+void addSparseCalls(Rules &rules);
+void addCallbacks(Rules &rules);
 
 // What several rules share.
 
@@ -58,6 +60,9 @@ void addLibraryCalls(Rules &rules);
 Value toMemoryOrder(Builder &builder, Value x, const Dims &layout);
 Value fromMemoryOrder(Builder &builder, Value x, const Dims &layout);
 Shape inMemoryOrder(const Shape &shape, const Dims &layout);
+/// An array as a port holds it, in memory order and packed, and back.
+Value toStored(Builder &builder, Value x, const Port &port);
+Value fromStored(Builder &builder, Value x, const Port &port);
 
 /// Whether two types differ at most in width and sign.
 bool areAlike(DType a, DType b);
@@ -73,6 +78,8 @@ Value transposeMatrices(Builder &builder, Value x);
 Value broadcastChecked(Instruction &op, Value x, const Dims &extents, const Dims &dims);
 /// An opaque node for a custom call. `detail` is the option that snug lacks, if it knows the target.
 Values unknownCall(const Instruction &op, StringRef detail = "");
+/// A custom call that the module's caller runs.
+Values externalCall(Instruction &op);
 /// Adds zeros for the scratch arrays that a library call declares after these results.
 Values withScratch(Instruction &op, Values results);
 

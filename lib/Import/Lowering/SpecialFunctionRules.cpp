@@ -2,6 +2,7 @@
 
 #include "Math/SpecialFunctions.h"
 #include "Rules.h"
+#include "snug/Graph/SmallFloat.h"
 
 #include <cmath>
 
@@ -35,12 +36,17 @@ Rule binary(Term (*function)(Term, Term)) {
 Values lowerNextAfter(Instruction &op) {
   op.expectOperands(2);
   Term from = floatOperand(op, 0), to = floatOperand(op, 1);
-  DType integer = integerType(byteWidth(from.type()), /*isSigned=*/true);
-  uint64_t sign = uint64_t(1) << (8 * byteWidth(integer) - 1);
+  std::optional<SmallFloat> small = isSmall(from.type()) ? std::optional(SmallFloat::of(from.type())) : std::nullopt;
+  if (small && !small->signBit)
+    op.unsupported(fmt::format("next_after of {}", nameOf(from.type())));
+  DType integer = integerTypeOfBits(bitWidth(from.type()), /*isSigned=*/true);
+  uint64_t sign = uint64_t(1) << (bitWidth(integer) - 1);
   // Comparing bits, not floats, holds even where subnormal numbers are flushed.
   Term a = from.bitsAs(integer), b = to.bitsAs(integer), aSize = a & (sign - 1), bSize = b & (sign - 1);
   Term next = select((aSize > bSize) | ((a ^ b) < 0), a - 1, a + 1);
   next = select(aSize == 0, select(bSize == 0, b, (b & sign) + 1), select(a == b, b, next));
+  if (small && !small->hasNegativeZero)
+    next = select(next == next.withBits(sign), next.with(0), next);
   return {select((from != from) | (to != to), from.with(NAN), next.bitsAs(from.type()))};
 }
 

@@ -19,8 +19,8 @@ std::optional<DType> dtypeOf(mlir::Type type) {
     unsigned bits = integer.getWidth();
     if (bits == 1)
       return DType::Pred;
-    if (bits >= 8 && bits <= 64 && llvm::isPowerOf2_32(bits))
-      return integerType(bits / 8, !integer.isUnsigned());
+    if (bits <= 64 && llvm::isPowerOf2_32(bits))
+      return integerTypeOfBits(int(bits), !integer.isUnsigned());
   }
   for (const DTypeInfo &info : DTypeInfo::kAll)
     if ((isFloat(info.type) || isComplex(info.type)) && type == elementTypeOf(info.type, type.getContext()))
@@ -41,7 +41,8 @@ FlatType flattenArray(mlir::Type type) {
   Leaf &leaf = flat.leaves.emplace_back();
   leaf.shape = {DType::Pred, {0}};
   leaf.isOmitted = type == omittedType(type.getContext());
-  if (leaf.isOmitted || isa<mlir::NoneType>(type))
+  leaf.isToken = isa<mlir::NoneType>(type);
+  if (leaf.isOmitted || leaf.isToken)
     return flat;
 
   auto tensor = dyn_cast<mlir::TensorType>(type);
@@ -64,13 +65,13 @@ FlatType flattenArray(mlir::Type type) {
 } // namespace
 
 mlir::Type elementTypeOf(DType type, mlir::MLIRContext *context) {
-#define SNUG_FLOAT(name, text, bytes, numpy, lapack, fraction, tolerance, semantics, Mlir)                             \
+#define SNUG_FLOAT(name, text, bits, numpy, lapack, fraction, tolerance, semantics, Mlir)                              \
   if (type == DType::name)                                                                                             \
     return mlir::Mlir::get(context);
 #include "snug/Graph/DTypes.def"
   if (isComplex(type))
     return mlir::ComplexType::get(elementTypeOf(realType(type), context));
-  return mlir::IntegerType::get(context, type == DType::Pred ? 1 : 8 * byteWidth(type),
+  return mlir::IntegerType::get(context, type == DType::Pred ? 1 : bitWidth(type),
                                 isUnsigned(type) ? mlir::IntegerType::Unsigned : mlir::IntegerType::Signless);
 }
 
@@ -137,6 +138,9 @@ std::optional<Tensor> tensorOf(mlir::Attribute attribute, const Shape &shape) {
     std::copy_n(dense.value_begin<bool>(), bytes, tensor.as<bool>());
   else
     std::ranges::transform(resource.getData(), tensor.as<bool>(), [](char byte) { return byte != 0; });
+  if (isPacked(shape.type))
+    for (uint8_t &byte : llvm::MutableArrayRef(tensor.as<uint8_t>(), bytes))
+      byte &= llvm::maskTrailingOnes<uint8_t>(bitWidth(shape.type));
   return tensor;
 }
 

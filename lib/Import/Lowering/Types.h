@@ -30,7 +30,7 @@ struct Leaf {
   Shape shape;
   /// Minor to major, or empty for row-major.
   Dims layout;
-  bool isOmitted = false;
+  bool isOmitted = false, isToken = false;
 };
 
 /// A type with its tuples flattened, depth first.

@@ -6,6 +6,7 @@
 //   metadata={op_name="..." stack_frame_id=7}  =>  metadata={source_file="f.py" source_line=3}
 //   loc("..."(callsite(#loc5 at #loc9)))       =>  loc(#loc5)
 //
+// Where the innermost frame is in an installed library, the user's own is kept too.
 // HLO's stack-frame tables and the lines around the module become blank lines.
 //
 //===----------------------------------------------------------------------===//
@@ -20,6 +21,7 @@
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/StringSwitch.h>
 
 #include <array>
@@ -63,7 +65,7 @@ bool mayFollowKeyword(char bracket, char previous) {
 /// What one pair of braces in HLO's metadata or tables says about a position.
 struct Fields {
   std::string file, label;
-  int64_t line = 0, fileId = 0, locationId = 0, frameId = 0;
+  int64_t line = 0, fileId = 0, locationId = 0, frameId = 0, parentId = 0;
 };
 
 class Stripper {
@@ -163,9 +165,29 @@ private:
       if (table == "FileLocations")
         locations.emplace_back(fields.fileId, fields.line);
       else
-        frames.push_back(fields.locationId);
+        addFrame(fields);
     }
     return true;
+  }
+
+  static bool isRow(int64_t id, const auto &rows) { return id >= 1 && id <= int64_t(rows.size()); }
+
+  /// With its quotes. Empty if the tables lack it.
+  StringRef fileAt(int64_t location) const {
+    return isRow(location, locations) && isRow(locations[location - 1].first, files)
+               ? StringRef(files[locations[location - 1].first - 1])
+               : StringRef();
+  }
+
+  /// Some releases print each parent's number one too high. The first frame, which has no parent, shows whether.
+  void addFrame(const Fields &fields) {
+    if (frames.empty())
+      noParent = fields.parentId;
+    int64_t parent = fields.parentId - noParent;
+    bool isUsers = pathInLibrary(fileAt(fields.locationId)).empty();
+    frames.push_back({fields.locationId, isUsers                 ? fields.locationId
+                                         : isRow(parent, frames) ? frames[parent - 1].users
+                                                                 : 0});
   }
 
   /// Returns false at the end of the file.
@@ -314,6 +336,7 @@ private:
                      .Case("line", &fields.line)
                      .Case("file_name_id", &fields.fileId)
                      .Case("file_location_id", &fields.locationId)
+                     .Case("parent_frame_id", &fields.parentId)
                      .Default(nullptr);
       } else if (number) {
         std::from_chars(word.begin(), word.end(), *number);
@@ -335,13 +358,16 @@ private:
   void rewriteMetadata(size_t start) {
     Fields fields = readFields();
     std::string_view file = fields.file, label = fields.label;
-    auto isRow = [](int64_t id, const auto &rows) { return id >= 1 && id <= int64_t(rows.size()); };
-    if (isRow(fields.frameId, frames) && isRow(frames[fields.frameId - 1], locations)) {
-      auto [fileId, row] = locations[frames[fields.frameId - 1] - 1];
-      if (isRow(fileId, files)) {
-        file = files[fileId - 1];
-        fields.line = row;
-      }
+    std::string library;
+    if (Frame frame = isRow(fields.frameId, frames) ? frames[fields.frameId - 1] : Frame();
+        !fileAt(frame.innermost).empty()) {
+      int64_t kept = fileAt(frame.users).empty() ? frame.innermost : frame.users;
+      file = fileAt(kept);
+      fields.line = locations[kept - 1].second;
+      // XLA would not know these keys.
+      if (kept != frame.innermost && !sink)
+        library = fmt::format(" library_file={} library_line={}", std::string_view(fileAt(frame.innermost)),
+                              locations[frame.innermost - 1].second);
     }
     if (keep == KeepMetadata::None || (file.empty() && label.empty()))
       return replaceTail(start, {});
@@ -349,19 +375,34 @@ private:
     if (file.empty())
       return replaceTail(start, {opening, label, "}"});
     replaceTail(start, {opening, label, label.empty() ? "source_file=" : " source_file=", file,
-                        " source_line=", fmt::format_int(fields.line).c_str(), "}"});
+                        " source_line=", fmt::format_int(fields.line).c_str(), library, "}"});
   }
 
-  /// Returns the first position or alias in a location, which is its innermost frame; or else a short name.
-  std::string readLocation() {
-    std::string position, label;
+  /// Each is a position or an alias, or else `innermost` is a short name.
+  struct Location {
+    std::string innermost;
+    /// Set if that is in a library: the first frame that is not, or empty.
+    std::optional<std::string> users;
+  };
+
+  Location readLocation() {
+    Location location;
+    std::string label;
+    auto add = [&](std::string frame, std::optional<std::string> users) {
+      if (location.innermost.empty())
+        location = {std::move(frame), std::move(users)};
+      else if (location.users == "")
+        location.users = users.value_or(frame);
+    };
     int64_t open = 0;
     do {
+      bool wantsFrame = location.innermost.empty() || location.users == "";
       if (input.peek() == '"') {
         std::string text = skipString();
-        if (input.peek() == ':' && position.empty() && !text.empty()) {
+        if (input.peek() == ':' && wantsFrame && !text.empty()) {
           skipByte();
-          position = text + ":" + readWord().str() + ":0";
+          add(text + ":" + readWord().str() + ":0",
+              pathInLibrary(text).empty() ? std::nullopt : std::optional<std::string>(""));
         } else if (label.empty() && text.size() <= kMaxLabel) {
           label = std::move(text);
         }
@@ -369,19 +410,26 @@ private:
       }
       char c = skipByte();
       open += (c == '(') - (c == ')');
-      if (c == '#' && position.empty())
-        position = "#" + readWord().str();
+      if (c == '#' && wantsFrame) {
+        std::string alias = "#" + readWord().str();
+        auto known = usersOfAliases.find(alias);
+        add(alias, known == usersOfAliases.end() ? std::nullopt : std::optional(known->second));
+      }
     } while (open > 0);
-    return !position.empty() ? position : !label.empty() ? label : "unknown";
+    return !location.innermost.empty() ? location : Location{label.empty() ? "unknown" : label};
   }
 
   void rewriteLocation(size_t start) {
-    std::string kept = readLocation();
+    auto [innermost, users] = readLocation();
     bool definesAlias = StringRef(out).take_front(start).ends_with("=");
-    if (keep == KeepMetadata::Source && (definesAlias || kept != "unknown"))
-      return replaceTail(start, {" loc(", kept, ")"});
     size_t alias = definesAlias ? out.rfind('#', start) : std::string::npos;
-    replaceTail(alias == std::string::npos ? start : alias, {});
+    if (keep != KeepMetadata::Source || (!definesAlias && innermost == "unknown"))
+      return replaceTail(alias == std::string::npos ? start : alias, {});
+    if (users && alias != std::string::npos)
+      usersOfAliases[StringRef(out).slice(alias, start - 1).rtrim()] = *users;
+    if (users.value_or("") == usersOfAliases.lookup(innermost))
+      return replaceTail(start, {" loc(", innermost, ")"});
+    replaceTail(start, {" loc(callsite(", innermost, " at ", *users, "))"});
   }
 
   TextInput &input;
@@ -395,9 +443,16 @@ private:
 
   StringRef table;
   std::vector<std::string> files;
-  /// A row of `files` and a line; and a row of `locations`. Rows count from 1.
+  /// A row of `files` and a line. Rows count from 1.
   std::vector<std::pair<int64_t, int64_t>> locations;
-  std::vector<int64_t> frames;
+  /// Rows of `locations`.
+  struct Frame {
+    int64_t innermost = 0, users = 0;
+  };
+  std::vector<Frame> frames;
+  int64_t noParent = 0;
+  /// `Location::users`, for each of StableHLO's aliases that has it.
+  llvm::StringMap<std::string> usersOfAliases;
 };
 
 } // namespace

@@ -52,4 +52,11 @@ void Text::failAt(const char *position, std::string_view message) const {
   throw Error(ExitCode::BadInput, diagnose(line, int64_t(before.size() - before.rfind('\n')), message));
 }
 
+llvm::StringRef pathInLibrary(llvm::StringRef file) {
+  for (llvm::StringRef folder : {"site-packages", "dist-packages"})
+    if (llvm::StringRef rest = file.rsplit(folder).second; rest.starts_with("/") || rest.starts_with("\\"))
+      return rest.ltrim("/\\");
+  return {};
+}
+
 } // namespace snug::import

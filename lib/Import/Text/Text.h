@@ -6,6 +6,8 @@
 #include "snug/Support/Error.h"
 #include "snug/Support/TextInput.h"
 
+#include <llvm/ADT/StringRef.h>
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -34,5 +36,8 @@ void packBooleanConstants(std::string &text);
 
 /// Shortens text from a module and escapes its control characters, so that it is safe in a message.
 std::string excerpt(std::string_view text);
+
+/// For a file of an installed Python package, its path from the package's name on. Empty for any other file.
+llvm::StringRef pathInLibrary(llvm::StringRef file);
 
 } // namespace snug::import

@@ -67,6 +67,8 @@ Front *Starts::at(size_t number) {
       baseMoves.clear();
       if (std::optional<Graph> unrolled = withStackingLoopsUnrolled(graph))
         add(*unrolled, "a scan and its gradient: written out as layers");
+      if (std::optional<Graph> deferred = withEffectsDeferred(graph))
+        add(*deferred, "callbacks in a loop: made after it, from a record of their arguments");
     }
   }
   return number < starts.size() ? &starts[number] : nullptr;

@@ -1,7 +1,8 @@
 //===- Starts.h - The versions of a graph that searches start from --------===//
 //
 // First the graph as it is; then with each rewrite that only the planner can weigh;
-// then with its loops ever more checkpointed; last, with those loops written out.
+// then with its loops ever more checkpointed; last, with those loops written out,
+// and with the effects of loops put off.
 //
 //===----------------------------------------------------------------------===//
 

@@ -21,9 +21,9 @@ bool isSummed(const TileGroup &group, Value value) {
   return group.members.find(value.node)->second.factor.isSummed(value.result);
 }
 
-/// A function has one set of buffers, and parallel loops do not nest.
+/// A function has one set of buffers, the caller is called on its own thread, and parallel loops do not nest.
 bool needsOneThread(const Node &node) {
-  if (node.op == Op::Call || (node.op == Op::For && node.as<ForAttrs>().workers > 1))
+  if (node.op == Op::Call || node.op == Op::Opaque || (node.op == Op::For && node.as<ForAttrs>().workers > 1))
     return true;
   return isControlFlow(node.op) &&
          llvm::any_of(node.regions, [](const Region &region) { return llvm::any_of(region->nodes, needsOneThread); });

@@ -101,7 +101,8 @@ private:
 
   SourceLine source(const Object &owner) const {
     const Object *object = owner.getObject("source");
-    return object ? SourceLine{text(*object, "file"), count(*object, "line", 0)} : SourceLine{};
+    return object ? SourceLine{text(*object, "file"), count(*object, "line", 0), text(*object, "library")}
+                  : SourceLine{};
   }
 
   static std::optional<Estimate> estimate(const Object &owner) {
@@ -187,6 +188,11 @@ private:
       report.moves.push_back({source(asObject(item, "a move")), text(*item.getAsObject(), "description")});
     for (const Value &item : items(top, "kernels"))
       report.kernels.push_back(kernel(asObject(item, "a kernel")));
+    for (const Value &item : items(top, "calls")) {
+      const Object &call = asObject(item, "a call");
+      report.calls.push_back({text(call, "name"), source(call), count(call, "argument_bytes"),
+                              count(call, "result_bytes"), count(call, "working_bytes")});
+    }
     for (const Value &item : items(top, "sweep"))
       report.sweep.push_back(alternative(item));
     for (const Value &item : items(top, "modules"))

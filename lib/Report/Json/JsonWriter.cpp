@@ -45,6 +45,14 @@ void writeMove(JsonStream &json, const ReportMove &move) {
   writeText(json, "description", move.description);
 }
 
+void writeCall(JsonStream &json, const ReportCall &call) {
+  writeText(json, "name", call.name);
+  writeSource(json, call.source);
+  json.attribute("argument_bytes", call.argumentBytes);
+  json.attribute("result_bytes", call.resultBytes);
+  json.attribute("working_bytes", call.workingBytes);
+}
+
 void writeKernel(JsonStream &json, const ReportKernel &kernel) {
   writeText(json, "name", kernel.name);
   writeText(json, "kind", kernel.kind);
@@ -77,6 +85,8 @@ void writeSource(JsonStream &json, const SourceLine &source) {
   writeObject(json, "source", source.known() ? &source : nullptr, [](JsonStream &line, const SourceLine &known) {
     writeText(line, "file", known.file);
     line.attribute("line", known.line);
+    if (!known.library.empty())
+      writeText(line, "library", known.library);
   });
 }
 
@@ -129,6 +139,8 @@ static void writeReportMembers(JsonStream &json, const Report &report) {
   writeList(json, "buffers", report.buffers, writeBuffer);
   writeList(json, "moves", report.moves, writeMove);
   writeList(json, "kernels", report.kernels, writeKernel);
+  if (!report.calls.empty())
+    writeList(json, "calls", report.calls, writeCall);
   writeTexts(json, "advice", report.advice);
   writeTexts(json, "not_counted", report.notCounted);
 }

@@ -20,7 +20,7 @@ namespace snug::report {
 namespace {
 
 /// With these a report takes about 40 lines.
-constexpr size_t kPeakRows = 8, kSourceRows = 5, kMoveRows = 4, kModuleRows = 10, kKernelRows = 5;
+constexpr size_t kPeakRows = 8, kSourceRows = 5, kMoveRows = 4, kModuleRows = 10, kKernelRows = 5, kCallRows = 5;
 /// A buffer this many times smaller than the largest is not worth a row.
 constexpr int64_t kNegligibleDivisor = 1000;
 constexpr size_t kLongestPath = 32;
@@ -126,6 +126,20 @@ Section moveTable(const Report &report) {
   return section;
 }
 
+Section callTable(const Report &report) {
+  std::vector<ReportCall> calls = report.calls;
+  std::ranges::stable_sort(calls, std::greater(), [](const ReportCall &call) {
+    return call.argumentBytes + call.resultBytes + call.workingBytes;
+  });
+  Section section{"Calls that snug does not compile, whose arguments and results are stored whole",
+                  {{"call"}, {"source"}, {"arguments", true}, {"results", true}, {"allocates", true}}};
+  for (const ReportCall &call : calls)
+    section.rows.push_back({call.name, shortSource(call.source), formatSize(call.argumentBytes),
+                            formatSize(call.resultBytes), call.workingBytes ? formatSize(call.workingBytes) : "-"});
+  cutTo(section, kCallRows);
+  return section;
+}
+
 int64_t figureOf(const ReportKernel &kernel, std::string_view name) {
   auto found = std::ranges::find_if(kernel.figures, [&](const auto &figure) { return figure.first == name; });
   return found == kernel.figures.end() ? 0 : found->second;
@@ -223,6 +237,8 @@ Document outline(const Report &report) {
   }
   if (!report.moves.empty())
     document.push_back(moveTable(report));
+  if (!report.calls.empty())
+    document.push_back(callTable(report));
   if (Section kernels = kernelTable(report); !kernels.rows.empty())
     document.push_back(std::move(kernels));
   if (!report.modules.empty())

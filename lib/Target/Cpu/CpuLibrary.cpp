@@ -27,6 +27,21 @@ int64_t convolutionLength(int64_t least) {
   return best;
 }
 
+void sizeLapackArrays(cpu::LapackPlan &plan) {
+  using enum cpu::LapackPlan::Routine;
+  int64_t m = plan.rows, n = plan.columns, mode = plan.mode;
+  if ((plan.routine == Gesdd || plan.routine == Gesvd) && mode != 'N') {
+    plan.leftBytes = m * (mode == 'A' ? m : plan.least()) * plan.elementBytes;
+    plan.rightBytes = (mode == 'A' ? n : plan.least()) * n * plan.elementBytes;
+  } else if (plan.routine == Geev || plan.routine == Gees) {
+    plan.leftBytes = mode != 'N' && mode != 'R' ? plan.matrixBytes() : 0;
+    plan.rightBytes = mode == 'R' || mode == 'B' ? plan.matrixBytes() : 0;
+  } else if (plan.routine == Ormqr) {
+    plan.leftBytes = (mode == 'L' || mode == 'l' ? m : n) * plan.reflectors * plan.elementBytes;
+  }
+  plan.lines = plan.routine == Sytrd ? 3 : llvm::is_contained({Geev, Gees, Geqp3}, plan.routine) ? 2 : 1;
+}
+
 /// The lengths that LAPACK's documentation requires, with room for the blocked algorithms.
 void sizeLapackWork(cpu::LapackPlan &plan, bool isComplex) {
   using Routine = cpu::LapackPlan::Routine;
@@ -49,6 +64,11 @@ void sizeLapackWork(cpu::LapackPlan &plan, bool isComplex) {
   } else if (plan.routine == Routine::Gesvd) {
     plan.work = 5 * least + most + (least + most) * block;
     plan.realWork = isComplex ? 5 * least : 0;
+  } else if (plan.routine != Routine::Getrf) {
+    // The others apply blocks of reflectors, whose triangular factor has a fixed size.
+    constexpr int64_t kTriangle = 65 * 64;
+    plan.work = (most + 1) * (4 + block) + (least > kBlock / 2 ? kTriangle : 0);
+    plan.realWork = isComplex ? 2 * n : 0;
   }
   plan.roomBytes = snug_lapack_room(most * plan.elementBytes);
 }
@@ -115,7 +135,7 @@ cpu::TriangularPlan planTriangular(const Kernel &kernel) {
 
 cpu::LapackPlan planLapack(const Kernel &kernel) {
   using Routine = cpu::LapackPlan::Routine;
-  static_assert(int(Routine::Gesvd) == int(LapackAttrs::Routine::Gesvd), "both list the routines in one order");
+  static_assert(int(Routine::Ormqr) == int(LapackAttrs::Routine::Ormqr), "both list the routines in one order");
   const auto &[attrs, batch, rows, columns] = std::get<LapackKernel>(kernel.body);
   cpu::LapackPlan plan{.routine = Routine(attrs.routine),
                        .prefix = infoOf(attrs.type).lapackPrefix,
@@ -125,8 +145,11 @@ cpu::LapackPlan planLapack(const Kernel &kernel) {
                        .batch = batch,
                        .rows = rows,
                        .columns = columns};
-  if (plan.routine == Routine::Orgqr)
-    plan.reflectors = kernel.slots[1].elements * byteWidth(kernel.slots[1].type) / plan.elementBytes / batch;
+  if (plan.routine == Routine::Orgqr || plan.routine == Routine::Ormqr) {
+    const Slot &scales = kernel.slots[firstWrittenSlot(kernel) - 1];
+    plan.reflectors = scales.elements * byteWidth(scales.type) / plan.elementBytes / batch;
+  }
+  sizeLapackArrays(plan);
   sizeLapackWork(plan, isComplex(attrs.type));
   return plan;
 }

@@ -32,8 +32,9 @@ int64_t mostWorkElements(const LapackKernel &lapack) {
   case Routine::Gesvd:
     // A tall matrix is first reduced by QR.
     return 96 * kK + 3 * n * n + kK * n + 288 * m + (m > n ? 3 * m * n + kK * (n + kK) : 0);
+  default:
+    SNUG_UNREACHABLE("not one of cuSOLVER's routines");
   }
-  SNUG_UNREACHABLE("every routine has a case");
 }
 
 /// cuSOLVER's own limit for its batched methods. An SVD that asks for QR iteration gets that.
@@ -79,6 +80,9 @@ void GpuScheduler::finishJacobiSvd(const LapackKernel &lapack, const BoundSlots 
 
 void GpuScheduler::schedule(const LapackKernel &lapack) {
   const LapackAttrs &attrs = lapack.attrs;
+  // Such a program can only be reported.
+  if (!attrs.isInCusolver())
+    return;
   SolverCall call{lapack};
   auto bytesOf = [&](int slot) { return kernel.slots[slot].elements * byteWidth(kernel.slots[slot].type); };
   auto scratch = [&](int64_t bytes) { return SolverCall::Strided{reserve(DType::U8, bytes).bindings[0]}; };

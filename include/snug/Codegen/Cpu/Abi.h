@@ -22,7 +22,9 @@ enum SnugStatus {
   SNUG_MISALIGNED_ARENA = 1,
   SNUG_MISSING_CPU_FEATURE = 2,
   SNUG_MISSING_LAPACK = 3,
-  SNUG_STOPPED = 4
+  SNUG_STOPPED = 4,
+  SNUG_NO_HANDLER = 5,
+  SNUG_CALL_FAILED = 6
 };
 
 /// One launch of a kernel, which is a function `void kernel(SnugLaunch *)`.

@@ -56,6 +56,8 @@ struct Call {
   /// The parameters of the next launch, and their addresses.
   CUdeviceptr *values;
   void **parameters;
+  SnugGpuHandler *handler;
+  void *context;
 };
 
 struct Command {

@@ -72,6 +72,18 @@ static int copy(const struct Call *call, const struct Command *command) {
   return SNUG_GPU_OK;
 }
 
+static int handle(const struct Call *call, const struct Command *command) {
+  enum { LEADING_WORDS = 2 };
+  const struct SnugGpuPlace *places = (const struct SnugGpuPlace *)(command->operands + LEADING_WORDS);
+  int64_t count = (command->count - LEADING_WORDS) / PLACE_WORDS;
+  void *arrays[count];
+  for (int64_t number = 0; number < count; ++number)
+    arrays[number] = (void *)valueOf(call, &places[number]);
+  int failed =
+      call->handler(call->context, (int)command->operands[0], arrays, arrays + command->operands[1], call->stream);
+  return failed ? SNUG_GPU_CALL_FAILED : SNUG_GPU_OK;
+}
+
 static int runCommand(const struct Call *call, const struct Command *command) {
   const int64_t *operands = command->operands;
   switch ((enum SnugGpuCommand)command->kind) {
@@ -91,6 +103,8 @@ static int runCommand(const struct Call *call, const struct Command *command) {
     return runGraph(call, operands[0]);
   case SNUG_GPU_SOLVE:
     return snugSolve(call, (const struct SnugGpuSolve *)operands);
+  case SNUG_GPU_HANDLE:
+    return handle(call, command);
   case SNUG_GPU_COPY:
     return copy(call, command);
   case SNUG_GPU_ALIGNED:
@@ -120,12 +134,19 @@ static int follow(const struct Call *call) {
 
 int snugGpuRun(const struct SnugGpuProgram *program, void *const *arguments, void *const *outputs, void *arena,
                void *stream) {
+  return snugGpuRunCalling(program, arguments, outputs, arena, stream, NULL, NULL);
+}
+
+int snugGpuRunCalling(const struct SnugGpuProgram *program, void *const *arguments, void *const *outputs, void *arena,
+                      void *stream, SnugGpuHandler *handler, void *context) {
+  if (program->makesCalls && !handler)
+    return SNUG_GPU_NO_HANDLER;
   int64_t counters[program->counterCount + 1];
   CUdeviceptr values[program->mostParameters + 1];
   void *parameters[program->mostParameters + 1];
   for (int64_t number = 0; number < program->mostParameters; ++number)
     parameters[number] = values + number;
-  struct Call call = {NULL, arguments, outputs, arena, stream, false, counters, values, parameters};
+  struct Call call = {NULL, arguments, outputs, arena, stream, false, counters, values, parameters, handler, context};
   TRY(snugFindLoaded(program, &call.loaded));
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   CUDA(cuStreamIsCapturing(call.stream, &capture));
@@ -156,6 +177,10 @@ const char *snugGpuError(const struct SnugGpuProgram *program, int status) {
            "LD_LIBRARY_PATH";
   case SNUG_GPU_SOLVER_WANTS_MORE:
     return "this release of cuSOLVER wants more workspace than the plan holds: use one from 11.7 to 12.4";
+  case SNUG_GPU_NO_HANDLER:
+    return "the module makes calls: run it with a handler for them, through its run_calling";
+  case SNUG_GPU_CALL_FAILED:
+    return "the handler of one of the module's calls failed";
   case SNUG_GPU_SOLVER_ERROR + SOLVER_ALLOCATION_FAILED:
     return "too little free GPU memory to start cuSOLVER";
   case SNUG_GPU_DRIVER_ERROR + CUDA_ERROR_OUT_OF_MEMORY:

@@ -21,6 +21,7 @@ enum SnugGpuCommand {
   SNUG_GPU_CALL,    ///< block
   SNUG_GPU_GRAPH,   ///< The number of a block that holds only the commands above, and so can be a CUDA graph.
   SNUG_GPU_SOLVE,   ///< A `SnugGpuSolve`.
+  SNUG_GPU_HANDLE,  ///< call, count of arguments, then a place for each argument and each result
   SNUG_GPU_COPY,    ///< place to, place from, bytes; nothing happens if they are the same
   SNUG_GPU_ALIGNED, ///< place, alignment; fails unless it is aligned
 };
@@ -83,6 +84,8 @@ enum SnugGpuStatus {
   SNUG_GPU_NO_HOST_MEMORY,
   SNUG_GPU_NO_SOLVER,
   SNUG_GPU_SOLVER_WANTS_MORE,
+  SNUG_GPU_NO_HANDLER,
+  SNUG_GPU_CALL_FAILED,
   SNUG_GPU_SOLVER_ERROR = 900,
   SNUG_GPU_DRIVER_ERROR = 1000
 };
@@ -96,11 +99,15 @@ struct SnugGpuProgram {
   const int64_t *commands;
   /// The block of each graph.
   const int64_t *graphs;
-  int64_t entryCount, constantBytes, graphCount, counterCount, mostParameters, firstCommand, callsSolver;
+  int64_t entryCount, constantBytes, graphCount, counterCount, mostParameters, firstCommand, callsSolver, makesCalls;
 };
+
+typedef int SnugGpuHandler(void *context, int call, void *const *arguments, void *const *results, void *stream);
 
 int snugGpuPrepare(const struct SnugGpuProgram *program);
 int snugGpuRun(const struct SnugGpuProgram *program, void *const *arguments, void *const *outputs, void *arena,
                void *stream);
+int snugGpuRunCalling(const struct SnugGpuProgram *program, void *const *arguments, void *const *outputs, void *arena,
+                      void *stream, SnugGpuHandler *handler, void *context);
 int snugGpuRelease(const struct SnugGpuProgram *program);
 const char *snugGpuError(const struct SnugGpuProgram *program, int status);

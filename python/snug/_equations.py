@@ -1,0 +1,83 @@
+"""Finds and replaces the equations of a program, at any depth of loops, branches and calls."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+from jax.extend import core
+from jax.interpreters import mlir
+
+from snug._program import Program
+
+
+def _is_body(value: Any) -> bool:
+    return isinstance(value, core.Jaxpr | core.ClosedJaxpr | Program)
+
+
+def _bare(body: Any) -> Any:
+    return _bare(body.jaxpr) if isinstance(body, Program) else getattr(body, "jaxpr", body)
+
+
+def has_references(variables: Any) -> bool:
+    return any(isinstance(variable.aval, jax.ref.AbstractRef) for variable in variables)
+
+
+def _bodies(eqn: Any) -> list[Any]:
+    """Empty for an equation that makes sense only whole: a kernel, a choice among platforms, or a map over devices."""
+    values = (item for value in eqn.params.values() for item in (value if isinstance(value, tuple) else [value]))
+    bodies = [_bare(value) for value in values if _is_body(value)]
+    is_kernel = any(has_references(body.invars) for body in bodies) and not has_references(eqn.invars)
+    return [] if is_kernel or eqn.params.get("branches_platforms") or "mesh" in eqn.params else bodies
+
+
+def innermost_equations(program: Program) -> Iterator[Any]:
+    seen, pending = set(), [_bare(program)]
+    while pending:
+        for eqn in pending.pop().eqns:
+            if not (bodies := _bodies(eqn)):
+                yield eqn
+            pending += [body for body in bodies if body not in seen]
+            seen.update(bodies)
+
+
+def rewrite(program: Program, replacement: Callable[[Any], Any]) -> Program:
+    """`replacement` returns another equation, or None to keep one. What does not change is the same object."""
+    rewritten: dict[int, Any] = {}
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, tuple):
+            items = list(map(visit, value))
+            if all(new is old for new, old in zip(items, value, strict=True)):
+                return value
+            return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+        if _is_body(value) and id(value) not in rewritten:
+            rewritten[id(value)] = visit_body(value)
+        return rewritten.get(id(value), value)
+
+    def visit_body(body: Any) -> Any:
+        if not isinstance(body, core.Jaxpr):
+            inner = visit(body.jaxpr)
+            if inner is body.jaxpr:
+                return body
+            return body.with_jaxpr(inner) if isinstance(body, Program) else body.replace(jaxpr=inner)
+        eqns = [replacement(eqn) or visit_equation(eqn) for eqn in body.eqns]
+        return body if all(new is old for new, old in zip(eqns, body.eqns, strict=True)) else body.replace(eqns=eqns)
+
+    def visit_equation(eqn: Any) -> Any:
+        params = {name: visit(value) for name, value in eqn.params.items()} if _bodies(eqn) else eqn.params
+        return eqn if all(params[name] is value for name, value in eqn.params.items()) else eqn.replace(params=params)
+
+    result: Program = visit(program)
+    return result
+
+
+def lowered_by(rule: Callable[..., Any], eqn: Any) -> Any:
+    """An equation with the same operands, results and effects, which this rule lowers."""
+    avals = tuple(variable.aval for variable in eqn.outvars)
+    return eqn.replace(primitive=_rule_p, params={"rule": rule, "avals": avals, "effects": frozenset(eqn.effects)})
+
+
+_rule_p = core.Primitive("snug_rule")
+_rule_p.multiple_results = True
+_rule_p.def_effectful_abstract_eval(lambda *_, rule, avals, effects: (avals, effects))
+mlir.register_lowering(_rule_p, lambda context, *operands, rule, **_: rule(context, *operands), cacheable=False)

@@ -1,0 +1,89 @@
+"""Runs a library that makes calls, from inside an XLA program.
+
+The whole run is one of XLA's own callbacks. So XLA keeps the Python functions alive, orders the run among other
+effects, passes its exceptions on, and lets a callback use JAX without waiting for the program that called it.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.interpreters import mlir
+
+from snug import _host
+from snug._calls import Frame
+from snug._dlpack import address_of
+from snug._in_xla import InXla
+from snug._library import Library
+from snug._ports import ALIGNMENT
+
+
+class _Failure(threading.local):
+    """What ended this thread's last run. XLA passes on only its text."""
+
+    exception: BaseException | None = None
+
+
+_failure = _Failure()
+
+
+def take_failure() -> BaseException | None:
+    exception, _failure.exception = _failure.exception, None
+    return exception
+
+
+class RunWithCalls:
+    def __init__(self, library: Library, callbacks: Sequence[Callable[..., Any]], token_count: int) -> None:
+        self._library, self._callbacks, self._token_count = library, callbacks, token_count
+        self._is_on_gpu = library.description["target"] != "cpu"
+
+    def lower(self, context: Any, operands: Sequence[Any], aliases: dict[int, int], runs_alone: bool) -> Any:
+        """The results are the outputs, then the arena."""
+        effects = list(context.tokens_in.effects())
+        tokens = jax.make_jaxpr(jax.lax.create_token)().out_avals * len(effects)
+        arguments, outputs = len(operands), len(context.avals_out)
+
+        def run(execution: Any, *buffers: Any) -> None:
+            try:
+                with _host.keeping_subnormals():
+                    self._run(execution, buffers[:arguments], buffers[arguments + len(tokens) :][:outputs], runs_alone)
+            except BaseException as exception:
+                _failure.exception = exception if runs_alone else None
+                raise
+
+        context.module_context.add_host_callback(run)
+        rule = jax.ffi.ffi_lowering(
+            f"xla_buffer_python_{'gpu' if self._is_on_gpu else 'cpu'}_callback",
+            has_side_effect=any(call.has_effect for call in self._library.calls),
+            operand_output_aliases=aliases,
+        )
+        results = rule(
+            context.replace(avals_in=[*context.avals_in, *tokens], avals_out=[*context.avals_out, *tokens]),
+            *operands,
+            *map(context.tokens_in.get, effects),
+            index=np.uint64(len(context.module_context.host_callbacks) - 1),
+        )
+        context.set_tokens_out(mlir.TokenSet(dict(zip(effects, list(results)[outputs:], strict=True))))
+        return list(results)[:outputs]
+
+    def _run(self, execution: Any, arguments: Sequence[Any], results: Sequence[Any], runs_alone: bool) -> None:
+        address = address_of if self._is_on_gpu else lambda buffer: np.asarray(buffer).ctypes.data
+        *outputs, arena = map(address, results)
+        tokens = [0] * self._token_count
+        self._library.run_at(
+            tokens + list(map(address, arguments)),
+            tokens + outputs,
+            arena + -arena % ALIGNMENT,
+            execution.stream if self._is_on_gpu else 0,
+            self._handle,
+            stops_at_once=runs_alone,
+        )
+
+    def _handle(self, frame: Frame) -> None:
+        callback = self._callbacks[frame.call.index]
+        if isinstance(callback, InXla):
+            callback(frame)
+        else:
+            frame.write(callback(*frame.read()))

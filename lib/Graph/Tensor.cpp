@@ -58,9 +58,11 @@ double decodeNumber(DType type, uint64_t bits) {
   if (type == DType::F32)
     return std::bit_cast<float>(uint32_t(bits));
   if (isHalf(type)) {
-    // A NaN that has the code of a negative zero has no sign.
     llvm::APFloat number(semanticsOf(type), llvm::APInt(bitWidth(type), bits));
-    return number.isNaN() && std::has_single_bit(bits) ? NAN : number.convertToDouble();
+    if (!number.isNaN() || !isSmall(type))
+      return number.convertToDouble();
+    SmallFloat format = SmallFloat::of(type);
+    return format.hasNegativeZero && (bits & format.signBit) ? -NAN : NAN;
   }
   return isSigned(type) ? double(decodeInteger(type, bits)) : double(bits);
 }

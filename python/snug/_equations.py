@@ -40,8 +40,8 @@ def innermost_equations(program: Program) -> Iterator[Any]:
             seen.update(bodies)
 
 
-def rewrite(program: Program, replacement: Callable[[Any], Any]) -> Program:
-    """`replacement` returns another equation, or None to keep one. What does not change is the same object."""
+def rewrite(program: Program, replacement: Callable[[Any], list[Any] | None]) -> Program:
+    """`replacement` returns a list of equations, or None to keep one. What does not change is the same object."""
     rewritten: dict[int, Any] = {}
 
     def visit(value: Any) -> Any:
@@ -60,24 +60,39 @@ def rewrite(program: Program, replacement: Callable[[Any], Any]) -> Program:
             if inner is body.jaxpr:
                 return body
             return body.with_jaxpr(inner) if isinstance(body, Program) else body.replace(jaxpr=inner)
-        eqns = [replacement(eqn) or visit_equation(eqn) for eqn in body.eqns]
-        return body if all(new is old for new, old in zip(eqns, body.eqns, strict=True)) else body.replace(eqns=eqns)
+        eqns = [new for eqn in body.eqns for new in visit_equation(eqn)]
+        return body if list(map(id, eqns)) == list(map(id, body.eqns)) else body.replace(eqns=eqns)
 
-    def visit_equation(eqn: Any) -> Any:
+    def visit_equation(eqn: Any) -> list[Any]:
+        if (replaced := replacement(eqn)) is not None:
+            return replaced
         params = {name: visit(value) for name, value in eqn.params.items()} if _bodies(eqn) else eqn.params
-        return eqn if all(params[name] is value for name, value in eqn.params.items()) else eqn.replace(params=params)
+        return [eqn if all(params[name] is value for name, value in eqn.params.items()) else eqn.replace(params=params)]
 
     result: Program = visit(program)
     return result
 
 
+def acts(effects: Any) -> bool:
+    """JAX also counts it as an effect to name an axis, or to use a `jax.Ref`."""
+    return any(type(e).__module__ not in ("jax._src.core", "jax._src.state.types") for e in effects)
+
+
+def without_effects(program: Program) -> Program | None:
+    """None if the program reads what one of them returns."""
+    acting = {id(eqn): eqn for eqn in innermost_equations(program) if acts(eqn.effects)}
+    if any(eqn.outvars for eqn in acting.values()):
+        return None
+    return rewrite(program, lambda eqn: [] if id(eqn) in acting else None)
+
+
 def lowered_by(rule: Callable[..., Any], eqn: Any) -> Any:
     """An equation with the same operands, results and effects, which this rule lowers."""
     avals = tuple(variable.aval for variable in eqn.outvars)
-    return eqn.replace(primitive=_rule_p, params={"rule": rule, "avals": avals, "effects": frozenset(eqn.effects)})
+    return eqn.replace(primitive=_rule_p, params={"rule": rule, "avals": avals, "declared": frozenset(eqn.effects)})
 
 
 _rule_p = core.Primitive("snug_rule")
 _rule_p.multiple_results = True
-_rule_p.def_effectful_abstract_eval(lambda *_, rule, avals, effects: (avals, effects))
+_rule_p.def_effectful_abstract_eval(lambda *_, rule, avals, declared: (avals, declared))
 mlir.register_lowering(_rule_p, lambda context, *operands, rule, **_: rule(context, *operands), cacheable=False)

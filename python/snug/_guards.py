@@ -59,7 +59,7 @@ def _bypass(eqn: Any) -> Any:
         jax.lax.cond(index == passing[0], lambda: None, lambda: jax.debug.callback(fail, *arguments))
         return read(branches[passing[0]], branches[passing[0]].outvars)
 
-    return lowered_by(mlir.lower_fun(guard, multiple_results=True), eqn)
+    return [lowered_by(mlir.lower_fun(guard, multiple_results=True), eqn)]
 
 
 def with_guards_bypassed(program: Program) -> Program:

@@ -113,6 +113,6 @@ def with_rest_in_xla(program: Program, site: Site) -> Program:
     primitives = {eqn.primitive for key, eqn in distinct.items() if key in rules}
 
     def replacement(eqn: Any) -> Any:
-        return lowered_by(rules[_key(eqn)], eqn) if eqn.primitive in primitives and _key(eqn) in rules else None
+        return [lowered_by(rules[_key(eqn)], eqn)] if eqn.primitive in primitives and _key(eqn) in rules else None
 
     return rewrite(program, replacement)

@@ -20,6 +20,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from snug._devices import HOST, Site, site_of_call, site_of_gpu
+from snug._equations import acts, without_effects
 from snug._executable import Executable
 from snug._lowering import is_lowering
 from snug._program import Program
@@ -74,13 +75,44 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program) -
         function = lambda *moved: watcher.watch(program(*_merge(moving, moved, point)))  # noqa: E731
         return watcher.without_zeros(jax.jvp(function, _select(point, moving), direction)[1])
 
-    # The tangents read the arguments after the outputs are made, so those cannot be donated.
-    outputs = _bind(program.without_donation(), primals)
     zeros = [ad.Zero(aval.to_tangent_aval()) for aval in program.jaxpr.out_avals]
+    # The tangents read the arguments after the outputs are made, so those cannot be donated.
     if not any(moving) or not any(jnp.issubdtype(aval.dtype, jnp.inexact) for aval in program.jaxpr.out_avals):
-        return outputs, zeros
-    pushed = _call_derived(program, ("jvp", moving), push_forward, [*primals, *_select(tangents, moving)])
+        return _bind(program.without_donation(), primals), zeros
+    if acts(program.effects):
+        outputs, pushed = _jvp_with_effects(program, primals, _select(tangents, moving), moving)
+    else:
+        outputs = _bind(program.without_donation(), primals)
+        pushed = _call_derived(program, ("jvp", moving), push_forward, [*primals, *_select(tangents, moving)])
     return outputs, [zero if tangent is None else tangent for tangent, zero in zip(pushed, zeros, strict=True)]
+
+
+def _jvp_with_effects(
+    program: Program, primals: Sequence[Any], direction: Sequence[Any], moving: tuple[bool, ...]
+) -> tuple[list[Any], list[Any]]:
+    """The forward pass is recomputed without its effects. If it needs what one returns, its intermediates are kept."""
+    count = len(program.jaxpr.out_avals)
+
+    def linearize(*point: Any) -> Any:
+        watcher = Watcher()
+        function = lambda *moved: watcher.watch(program(*_merge(moving, moved, point)))  # noqa: E731
+        return *jax.linearize(function, *_select(point, moving)), watcher.without_zeros([()] * count)
+
+    forward = program.derive(("linearize", moving), linearize, tuple(map(jax.typeof, primals)))
+    silent = forward.memo.get("without effects", lambda: ([without_effects(forward)], forward.nbytes))[0]
+    if silent:
+        outputs, kept = _call_derived(forward, ("outputs",), lambda *point: forward(*point)[:count], primals), primals
+    else:
+        results = _bind(forward, primals)
+        outputs, kept = results[:count], results[count:]
+
+    def push_forward(*values: Any) -> list[Any]:
+        residuals = silent(*values[: len(kept)])[count:] if silent else values[: len(kept)]
+        _, linear, reached = jax.tree.unflatten(forward.out_tree, [*[None] * count, *residuals])
+        pushed = linear(*values[len(kept) :])
+        return [None if mark is None else tangent for tangent, mark in zip(pushed, reached, strict=True)]
+
+    return outputs, _call_derived(forward, ("jvp",), push_forward, [*kept, *direction])
 
 
 def _transpose(cotangents: Sequence[Any], *arguments: Any, program: Program) -> list[Any]:

@@ -2,11 +2,13 @@
 
 import importlib
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from against_xla import assert_close, normal, run_on_xla
 from jax import lax
+from jax.experimental import sparse
 
 
 def factorize(a):
@@ -96,3 +98,82 @@ def test_older_lapack_calls_take_their_options_as_operands(runner):
     r = tuple(u, x)"""
     upper = np.linalg.cholesky(a).T
     runner.check(text, [a], [upper, 2 * upper])
+
+
+def reduce_and_find_eigenvalues(a):
+    square = a[..., :4, :4]
+    results = [
+        lax.linalg.eig(square, compute_left_eigenvectors=left, compute_right_eigenvectors=right)
+        for left in (False, True)
+        for right in (False, True)
+    ]
+    results += [lax.linalg.schur(square), lax.linalg.schur(square, compute_schur_vectors=False)]
+    results += [jnp.linalg.eigvals(square.at[0, 1, 2].set(np.inf))]
+    for x in square, square[..., :1, :1]:
+        results += [lax.linalg.hessenberg(x), *(lax.linalg.tridiagonal(x, lower=lower) for lower in (False, True))]
+    results += [lax.linalg.qr(x, pivoting=True) for x in (a, a.mT)]
+    reflectors, scales = a, a[..., 0, :3]
+    for transpose in False, True:
+        results.append(lax.linalg.ormqr(reflectors, scales, a[..., :2], transpose=transpose))
+        results.append(lax.linalg.ormqr(reflectors, scales, a.mT, left=False, transpose=transpose))
+    return results
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.complex128])
+def test_eigenvalues_and_reductions(runner, dtype):
+    a = normal(2, 6, 4, dtype=dtype)
+    text, expected = runner.check_function(reduce_and_find_eigenvalues, a)
+    assert_close(run_on_xla(runner.exported(text), [a]), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_matrices_large_enough_for_blocked_algorithms(runner, dtype):
+    def residuals(a):
+        values, vectors = jnp.linalg.eig(a)
+        form, basis = lax.linalg.schur(a)
+        q, r, columns = lax.linalg.qr(a, pivoting=True)
+        factors, scales = jnp.linalg.qr(a, mode="raw")
+        others = lax.linalg.hessenberg(a), lax.linalg.tridiagonal(a), lax.linalg.ormqr(factors.mT, scales, a)
+        return a @ vectors / values - vectors + 1, basis @ form @ basis.conj().T, q @ r - a[:, columns] + 1, others
+
+    runner.check_function(residuals, normal(200, 200, dtype=dtype))
+
+
+def test_a_gpu_has_no_general_eigenvalues(snug):
+    text = jax.jit(jnp.linalg.eigvals).lower(normal(3, 3)).as_text()
+    assert (
+        "LAPACK's geev for a GPU" in snug("compile", "-", "--target", "sm_89", "--check", input=text, expect=4).stderr
+    )
+    assert snug.json("report", "-", "--target", "sm_89", input=text)["output_bytes"] == 24
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize("rows", [1, 2, 9])
+def test_a_perturbed_tridiagonal_solve(runner, dtype, rows):
+    lower, diagonal, upper = (normal(3, rows, dtype=dtype, seed=seed) for seed in range(3))
+    # One system is singular, and one is badly scaled.
+    lower[0, -1] = diagonal[0, -1] = 0
+    lower[1, ::2] *= 1e4
+    diagonal[1, ::2] *= 1e4
+
+    def solve(*arrays):
+        x = lax.linalg.tridiagonal_solve(*arrays, perturb_singular=True)
+        return x[0] / abs(x[0]).max(), x[1], x[2]
+
+    runner.check_function(solve, lower, diagonal, upper, normal(3, rows, 2, dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128, np.int32])
+def test_csr_products(runner, dtype):
+    dense = (3 * normal(40, 30, dtype=np.complex128 if dtype == np.complex128 else np.float32)).astype(dtype)
+    dense[np.abs(dense) < 3] = dense[[0, 7, 8, 39]] = 0
+    matrix = sparse.BCSR.fromdense(dense, nse=np.count_nonzero(dense) + 5)
+
+    def multiply(data, columns, starts, x):
+        matrix = sparse.BCSR((data, columns, starts), shape=dense.shape)
+        return matrix @ x, matrix @ x[:, 0]
+
+    x = dense.T[:, 1:6].copy()
+    text, expected = runner.check_function(multiply, matrix.data, matrix.indices, matrix.indptr, x)
+    assert "cpu_csr_sparse_dense" in text
+    assert_close(expected[:1], [dense @ x])

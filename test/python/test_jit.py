@@ -119,11 +119,6 @@ def test_a_refusal_carries_the_explanation() -> None:
         snug.jit(two_sorts, temp_limit="4KiB")(normal(256, 256))
 
 
-def test_a_callback_is_unsupported() -> None:
-    with pytest.raises(snug.Unsupported, match="callback"):
-        snug.jit(lambda x: jax.pure_callback(np.sin, x, x))(normal(3))
-
-
 def test_a_reference_from_outside_is_refused_rather_than_left_unchanged() -> None:
     def bump(reference: Any) -> Any:
         reference[...] += 1

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.experimental import checkify, io_callback
+from jax.experimental import checkify
 from jax_helpers import assert_close, density, normal
 
 import snug
@@ -66,13 +66,6 @@ def test_an_output_that_ignores_an_input_has_a_symbolic_zero_derivative() -> Non
     assert jax.jvp(lambda x: jnp.sqrt(f(x, 0.0)[1]), (1.0,), (1.0,))[1] == 0
     g = snug.jit(lambda x: (2 * x, jnp.sqrt(x)))
     assert jax.grad(lambda x: g(x)[0])(0.0) == 2
-
-
-@pytest.mark.parametrize("effect", [lambda x: jax.debug.print("{}", x), lambda x: io_callback(print, None, x)])
-@pytest.mark.parametrize("around", [lambda f: f, lambda f: jax.jit(lambda x: (f(x), 0)[1])])
-def test_an_effect_that_no_result_needs_is_refused(effect: Any, around: Any) -> None:
-    with pytest.raises(snug.Unsupported):
-        around(snug.jit(lambda x: lax.fori_loop(0, 2, lambda _, y: effect(x), None)))(1.0)
 
 
 def test_checkify_sees_inside() -> None:

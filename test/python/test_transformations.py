@@ -89,3 +89,14 @@ def test_an_outer_program_keeps_its_code() -> None:
     outer(1.0)
     snug.clear_cache()
     assert outer(2.0) == 6
+
+
+def test_an_output_that_does_not_vary_need_not_be_mapped():
+    def function(x, w):
+        return x * w, 2 * w, jax.lax.psum(x, "i"), x + jax.lax.axis_index("i"), jax.lax.axis_size("i") * w
+
+    mapped = lambda f: jax.vmap(f, (0, None), (0, None, None, 0, None), axis_name="i")  # noqa: E731
+    assert_close(mapped(snug.jit(function))(normal(3, 4), normal(4)), mapped(function)(normal(3, 4), normal(4)))
+    counted = jax.vmap(snug.jit(lambda: jax.lax.axis_index("i")), axis_size=3, axis_name="i")
+    assert_close(counted(), jnp.arange(3))
+    assert_close(jax.jit(counted)(), jnp.arange(3))

@@ -36,7 +36,10 @@ public:
                           signature.outputs.size() == 1 ? spellPorts(signature.outputs)
                                                         : "(" + spellPorts(signature.outputs) + ")");
     text += "\n";
-    std::string body = bodyOf(hasLayouts ? logicalEntry() : module.entry, Convention::Plain, signature.arguments);
+    bool packs = llvm::any_of(llvm::concat<const Port>(signature.arguments, signature.outputs),
+                              [](const Port &port) { return isPacked(port.shape.type); });
+    std::string body =
+        bodyOf(hasLayouts || packs ? logicalEntry() : module.entry, Convention::Plain, signature.arguments);
     return text + "\nENTRY main {\n" + body + "}\n";
   }
 

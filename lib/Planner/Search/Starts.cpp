@@ -98,7 +98,7 @@ DraftRef Starts::findFastest() {
     Search search(estimator, fronts, 2 * fastest->seconds);
     search.allowWork(kSpeedWork + kSpeedWorkPerModuleNode * size);
     DraftRef smaller = search.shrink(starts.front().start, setting, fastest->peakBytes / 8).back();
-    if (smaller->peakBytes < fastest->peakBytes / 2)
+    if (smaller->peakBytes < fastest->peakBytes / 4 * 3)
       if (smaller = speedUp(smaller, smaller->peakBytes); smaller->seconds < kAsFast * fastest->seconds)
         return smaller;
   }

@@ -1,6 +1,7 @@
 """Where a call runs, and how much memory it may have there."""
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import jax
 
 from snug import _cuda, _host
 from snug._host import Room
+from snug._leaves import are_concrete_arrays
 
 _OLDEST_SM = 75
 # For kernels, graphs and libraries, which XLA's allocator does not serve.
@@ -84,7 +86,8 @@ def site_of_call(arguments: Sequence[Any]) -> Site:
     """By `jax.jit`'s rule. An accelerator that snug has no code for is served by the host."""
     if not _gpus():
         return HOST
-    if (committed := next(filter(is_committed, arguments), None)) is not None:
+    test = operator.attrgetter("committed") if are_concrete_arrays(arguments) else is_committed
+    if (committed := next(filter(test, arguments), None)) is not None:
         device = min(committed.sharding.addressable_devices, key=lambda device: device.id)
     else:
         default = getattr(jax.config, "jax_default_device")  # noqa: B009

@@ -16,11 +16,12 @@ from snug._attempts import attempt
 from snug._constants import freeze
 from snug._devices import HOST, Site, host_device, is_committed
 from snug._installation import find_library
+from snug._leaves import others_among
 from snug._library import Library
 from snug._lowering import Lowering
 from snug._ports import ALIGNMENT
 from snug._program import Program
-from snug._with_calls import RunWithCalls, take_failure
+from snug._with_calls import RunWithCalls, raising_failures
 
 _TARGET = "snug_call"
 # What loaded code holds beyond its own bytes: its threads' stacks, and XLA's executable that calls it.
@@ -131,21 +132,21 @@ class Executable:
 
     def run(self, *arguments: Any) -> list[Any]:
         arrays = [*self._constants_on_device, *arguments]
-        if self._can_bypass_xla and any(map(_is_large_numpy, arguments)) and not any(map(is_committed, arrays)):
+        if (
+            self._can_bypass_xla
+            and any(map(_is_large_numpy, others_among(arguments)))
+            and not any(map(is_committed, arrays))
+        ):
             inputs = [np.asarray(array, aval.dtype) for array, aval in zip(arrays, self.in_avals, strict=True)]
             return list(jax.device_put(self.library.run(inputs), may_alias=True))
         try:
-            outputs = self._run_in_xla(arrays)
-            # On the CPU such a call is over already, and its results may hold its error.
-            return jax.block_until_ready(outputs) if self.with_calls and self.site == HOST else outputs
-        except Exception as error:
+            if self.with_calls is None:
+                return self._run_in_xla(arrays)
+            return raising_failures(lambda: self._run_in_xla(arrays), waits=self.site == HOST)
+        except Exception:
             # A call that Ctrl-C stopped raises KeyboardInterrupt here, and not at some later line.
             ctypes.pythonapi.PyErr_CheckSignals()
-            if (cause := take_failure()) is None:
-                raise
-            if not isinstance(cause, Exception):
-                raise cause from None
-            raise error from cause
+            raise
 
     def _run_in_xla(self, arrays: Sequence[Any]) -> list[Any]:
         if self._host is None:
@@ -159,7 +160,7 @@ class Executable:
 
 
 def _is_large_numpy(value: Any) -> bool:
-    return not isinstance(value, jax.Array) and getattr(value, "nbytes", 0) >= _LARGE_NUMPY_BYTES
+    return getattr(value, "nbytes", 0) >= _LARGE_NUMPY_BYTES
 
 
 def _is_off_host(value: Any) -> bool:

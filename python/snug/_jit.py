@@ -15,6 +15,7 @@ from snug._command import Options
 from snug._constants import with_leading_arguments
 from snug._devices import site_of_call
 from snug._errors import Unsupported
+from snug._leaves import signature_of, type_of
 from snug._primitive import call
 from snug._program import Program, placeholder, trace_context
 from snug._stages import Lowered, Traced
@@ -38,7 +39,10 @@ class _Call:
         self.static = {at: args[at] if isinstance(at, int) else kwargs[at] for at in static.among(args, kwargs)}
         self.dynamic = self._replace(args, kwargs, dict.fromkeys(self.static))
         self.leaves, self.tree = jax.tree.flatten(self.dynamic)
-        self.avals = tuple(map(self._aval, self.leaves))
+
+    @functools.cached_property
+    def avals(self) -> tuple[Any, ...]:
+        return tuple(map(type_of, self.leaves))
 
     def rebuild(self, leaves: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         args, kwargs = jax.tree.unflatten(self.tree, leaves)
@@ -59,7 +63,7 @@ class _Call:
             hash(static)
         except TypeError as error:
             raise ValueError(f"static arguments must be hashable: {error}") from None
-        return self.tree, self.avals, static
+        return self.tree, signature_of(self.leaves), static
 
     @staticmethod
     def _replace(
@@ -68,16 +72,6 @@ class _Call:
         if not values:
             return args, kwargs
         return tuple(values.get(i, x) for i, x in enumerate(args)), {k: values.get(k, x) for k, x in kwargs.items()}
-
-    @staticmethod
-    def _aval(leaf: Any) -> Any:
-        try:
-            return jax.typeof(leaf)
-        except TypeError:
-            raise TypeError(
-                f"an argument holds a {type(leaf).__name__}, which is not an array; "
-                "mark it with static_argnums or static_argnames"
-            ) from None
 
 
 def _reject_references(avals: Iterable[Any]) -> None:

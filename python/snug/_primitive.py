@@ -22,6 +22,7 @@ from jax.interpreters import ad, batching, mlir
 from snug._devices import HOST, Site, site_of_call, site_of_gpu
 from snug._equations import acts, without_effects
 from snug._executable import Executable
+from snug._leaves import is_traced
 from snug._lowering import is_lowering
 from snug._program import Program
 from snug._zeros import Watcher
@@ -33,6 +34,9 @@ def call(program: Program, arguments: Sequence[Any]) -> Any:
 
 
 def _bind(program: Program, arguments: Sequence[Any]) -> list[Any]:
+    # Binding would look at each argument again, only to end up in the same place.
+    if not is_traced(arguments):
+        return _run(*arguments, program=program)
     return list(_call_p.bind(*arguments, program=program))
 
 

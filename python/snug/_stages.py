@@ -9,6 +9,7 @@ import jax
 
 from snug._devices import Site
 from snug._executable import Executable
+from snug._leaves import is_traced, signature_of
 from snug._lowering import Lowering
 from snug._primitive import call
 from snug._program import Program, placeholder
@@ -74,17 +75,20 @@ class Compiled(_Stage):
     def __init__(self, program: Program, in_tree: Any, site: Site) -> None:
         super().__init__(program, in_tree, site)
         self._executable = Executable.of(program, site, program.jaxpr.in_avals)
+        self._signature = tuple(program.jaxpr.in_avals)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         leaves, tree = jax.tree.flatten((args, kwargs))
         self._check(tree, leaves)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+        if is_traced(leaves):
             return call(self._program, leaves)
         return jax.tree.unflatten(self.out_tree, self._executable.run(*leaves))
 
     def _check(self, tree: Any, leaves: Sequence[Any]) -> None:
         if tree != self.in_tree:
             raise TypeError(f"{self._program.name} was compiled for arguments {self.in_tree}, but is given {tree}")
+        if signature_of(leaves) == self._signature:
+            return
         for position, (leaf, wanted) in enumerate(zip(leaves, self._program.jaxpr.in_avals, strict=True)):
             if (given := jax.typeof(leaf)).shape != wanted.shape or given.dtype != wanted.dtype:
                 raise TypeError(

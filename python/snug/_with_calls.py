@@ -29,9 +29,48 @@ class _Failure(threading.local):
 _failure = _Failure()
 
 
-def take_failure() -> BaseException | None:
-    exception, _failure.exception = _failure.exception, None
-    return exception
+def raising_failures(run: Callable[[], list[Any]], waits: bool) -> list[Any]:
+    """Raises JAX's error now, with its cause, if the call has failed already or it `waits` for that."""
+    _failure.exception = None
+    try:
+        outputs = run()
+        if waits or _failure.exception:
+            jax.block_until_ready(outputs)
+        if _failure.exception:
+            raise jax.errors.JaxRuntimeError(f"a callback failed: {_failure.exception!r}")
+        return outputs
+    except Exception as error:
+        cause, _failure.exception = _failure.exception, None
+        if cause is None:
+            raise
+        if not isinstance(cause, Exception):
+            raise cause from None
+        raise error from cause
+
+
+def _per_byte(aval: Any) -> int:
+    return max(8 // jax.numpy.iinfo(aval.dtype).bits, 1) if jax.numpy.issubdtype(aval.dtype, np.integer) else 1
+
+
+def _stored_aval(aval: Any) -> Any:
+    return aval if _per_byte(aval) == 1 else jax.core.ShapedArray((-(-aval.size // _per_byte(aval)),), np.uint8)
+
+
+def _to_bytes(x: Any, _stored: Any) -> Any:
+    rows = jax.numpy.pad(x.ravel(), (0, -x.size % _per_byte(x))).reshape(-1, _per_byte(x))
+    return jax.lax.bitcast_convert_type(rows, np.uint8)
+
+
+def _from_bytes(stored: Any, aval: Any) -> Any:
+    return jax.lax.bitcast_convert_type(stored, aval.dtype).ravel()[: aval.size].reshape(aval.shape)
+
+
+def _convert(context: Any, how: Any, values: Sequence[Any], avals: Sequence[Any], wanted: Sequence[Any]) -> list[Any]:
+    def convert(value: Any, aval: Any, new: Any) -> Any:
+        alone = context.replace(avals_in=[aval], avals_out=[new], tokens_out=None)
+        return mlir.lower_fun(lambda x: how(x, new), multiple_results=False)(alone, value)[0]
+
+    return [x if aval is new else convert(x, aval, new) for x, aval, new in zip(values, avals, wanted, strict=True)]
 
 
 class RunWithCalls:
@@ -41,6 +80,16 @@ class RunWithCalls:
 
     def lower(self, context: Any, operands: Sequence[Any], aliases: dict[int, int], runs_alone: bool) -> Any:
         """The results are the outputs, then the arena."""
+        if not self._is_on_gpu:
+            return self._lower(context, operands, aliases, runs_alone)
+        # On a GPU only DLPack tells an address, and it knows no packed integers. XLA sees them as bytes for nothing.
+        given, wanted = (list(map(_stored_aval, avals)) for avals in (context.avals_in, context.avals_out))
+        operands = _convert(context, _to_bytes, operands, context.avals_in, given)
+        results = self._lower(inner := context.replace(avals_in=given, avals_out=wanted), operands, aliases, runs_alone)
+        context.set_tokens_out(inner.tokens_out)
+        return _convert(context, _from_bytes, results, wanted, context.avals_out)
+
+    def _lower(self, context: Any, operands: Sequence[Any], aliases: dict[int, int], runs_alone: bool) -> Any:
         effects = list(context.tokens_in.effects())
         tokens = jax.make_jaxpr(jax.lax.create_token)().out_avals * len(effects)
         arguments, outputs = len(operands), len(context.avals_out)

@@ -8,7 +8,7 @@ if(NOT EXISTS ${plugin})
   return()
 endif()
 
-set(python_tests test_jit.py test_tracing.py test_transformations.py)
+set(python_tests test_callbacks.py test_jit.py test_stages.py test_tracing.py test_transformations.py)
 list(TRANSFORM python_tests PREPEND ${PROJECT_SOURCE_DIR}/test/python/)
 add_test(NAME gpu-jax COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with-emulated-gpus ${PROJECT_BINARY_DIR} ${plugin}
          ${Python3_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR} ${python_tests})

@@ -15,6 +15,8 @@ from jax_helpers import assert_close, density, normal
 import snug
 
 WRAPPERS = pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "in jit"])
+# The emulator lacks CUDA's runtime library, which XLA's own callbacks need.
+HOST = jax.devices("cpu")[0]
 
 
 def error_if(x, failed, message):
@@ -35,12 +37,12 @@ def test_prints_keep_their_order_across_calls(wrap, capsys):
         lax.cond(x > 3, lambda: jax.debug.print("large", ordered=True), lambda: None)
         return x
 
-    inner = snug.jit(function)
+    inner, say = snug.jit(function), lambda: jax.debug.print("between", ordered=True)
 
     @wrap
     def twice(x):
         x = inner(x)
-        jax.debug.print("between", ordered=True)
+        (say if jax.default_backend() == "cpu" else snug.jit(say))()
         return inner(x)
 
     twice(0)
@@ -138,7 +140,9 @@ def test_derivatives_and_batches_repeat_no_effect(reads_an_effect):
     cases = [(jax.grad, function), (jax.grad, lambda x: function(noted(x))), (jax.jacfwd, function)]
     cases += [(lambda f: jax.grad(jax.grad(f)), function), (lambda f: lambda x: jax.vmap(f)(x[None] + 1), function)]
     for transform, f in cases:
-        ours, theirs = (effects_of(transform(jit(f)), jnp.float32(1)) for jit in (snug.jit, jax.jit))
+        ours = effects_of(transform(snug.jit(f)), np.float32(1))
+        with jax.default_device(HOST):
+            theirs = effects_of(transform(jax.jit(f)), np.float32(1))
         assert_close(ours[0], theirs[0])
         assert ours[1] == theirs[1]
 
@@ -148,7 +152,10 @@ def test_a_print_does_not_make_a_derivative_keep_intermediates():
         jax.debug.callback(lambda total: None, total := density(x).sum())
         return total
 
-    assert_close(jax.grad(snug.jit(loss, memory_limit="256KiB"))(normal(1024)), jax.grad(loss)(normal(1024)))
+    assert_close(
+        jax.grad(snug.jit(loss, memory_limit="256KiB"))(normal(1024)),
+        jax.grad(lambda x: density(x).sum())(normal(1024)),
+    )
 
 
 @WRAPPERS
@@ -200,7 +207,8 @@ def test_effects_are_not_replayed_with_a_loop():
     gradient = snug.jit(jax.grad(loss), temp_limit="512KiB")(x)
     jax.effects_barrier()
     assert seen == list(range(100))
-    assert_close(gradient, jax.grad(loss)(x))
+    with jax.default_device(HOST):
+        assert_close(gradient, jax.grad(loss)(np.asarray(x)))
 
 
 def simulate(check):

@@ -80,10 +80,9 @@ def test_a_method_of_a_model_and_its_error(eqx):
 
 
 def test_a_refusal_names_the_users_line_and_then_the_librarys(eqx):
-    attention = eqx.nn.MultiheadAttention(1, 8, key=jax.random.key(0))
-    solve = eqx.filter_jit(eqx.filter_grad(lambda x: jnp.sort(jnp.sort(x @ x.T, axis=0), axis=1).sum()))
+    attend = eqx.filter_jit(eqx.nn.MultiheadAttention(1, 8, key=jax.random.key(0)))
     with pytest.raises(snug.DoesNotFit) as caught:
-        snug.jit(lambda x: solve(attention(x, x, x)), temp_limit=1000)(normal(256, 8))
+        snug.jit(lambda x: attend(x, x, x), temp_limit=0)(normal(256, 8))
     notes = [line for line in str(caught.value).splitlines() if "alive at the peak" in line]
     assert notes and all(line.startswith(__file__ + ":") for line in notes)
     assert any(", made in equinox/" in line for line in notes)

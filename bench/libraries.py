@@ -6,29 +6,23 @@ Prints a Markdown table, and exits with 1 if any values differ.
 
 import argparse
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import optax
+from comparison import Case, largest_error, normal, time_calls
 from numpyro.infer import NUTS, SVI, Trace_ELBO, autoguide
 
 import snug
 
-Case = tuple[Callable[..., Any], tuple[Any, ...]]
 # Of the largest expected magnitude in each result, as for any f32 module.
 TOLERANCE = 1e-4
 TEXT = "The capital of France is Paris. The capital of Italy is Rome. The capital of Germany is"
-
-
-def normal(*shape: int) -> jax.Array:
-    return jax.random.normal(jax.random.key(sum(shape)), shape)
 
 
 def optimise(optimiser: Any, steps: int) -> Case:
@@ -201,26 +195,6 @@ CASES = {
         *(numpyro_nuts, numpyro_svi, distilgpt2_generate, distilgpt2_gradient, resnet50),
     )
 }
-
-
-def time_calls(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, str]:
-    """The result, and table cells for the first call and the quickest of the next three."""
-    seconds = []
-    for _ in range(4):
-        start = time.perf_counter()
-        result = jax.block_until_ready(function(*arguments))
-        seconds.append(time.perf_counter() - start)
-    return result, f"{seconds[0]:.1f} | {min(seconds[1:]) * 1e3:.1f}"
-
-
-def largest_error(actual: Any, expected: Any) -> float:
-    """Each result is one vector, since a gradient's smallest parts are only rounding noise."""
-    errors = []
-    for ours, theirs in zip(*(x if isinstance(x, tuple) else (x,) for x in (actual, expected)), strict=True):
-        ours, theirs = (np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(x)]) for x in (ours, theirs))
-        is_exact = theirs.dtype.kind != "f"
-        errors.append(np.any(ours != theirs) if is_exact else np.abs(ours - theirs).max() / np.abs(theirs).max())
-    return float(np.max(errors))
 
 
 def main() -> int:

@@ -2,7 +2,6 @@
 
 import argparse
 import time
-import timeit
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +31,6 @@ def main() -> None:
         assert np.isclose(np.asarray(function(np.zeros(length, np.float32))), np.log(length))
         if length % 250 == 0:
             print(f"{length:5} shapes: {resident_mib():6.1f} MiB, {time.perf_counter() - start:5.1f} s", flush=True)
-    x = jnp.zeros(8)
-    seconds = min(timeit.repeat(lambda: function(x).block_until_ready(), number=200)) / 200
-    print(f"a call that is already compiled: {seconds * 1e6:.0f} µs")
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ private:
   SNUG_HASH_FIELDS(TriangularSolveAttrs, left, lower, transpose, unitDiagonal)
   SNUG_HASH_FIELDS(LapackAttrs, routine, type, mode, batchRank)
   SNUG_HASH_FIELDS(ForAttrs, trips, workers)
-  SNUG_HASH_FIELDS(OpaqueAttrs, name, advice, target, isConstant, hasEffect, call)
+  SNUG_HASH_FIELDS(OpaqueAttrs, name, advice, target, isConstant, hasEffect, call, onlyFails)
 #undef SNUG_HASH_FIELDS
   void add(const ExternalCall &call) {
     const auto &[name, target, config, index, arguments, results, hasEffect, workingBytes, source] = call;

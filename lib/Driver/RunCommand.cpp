@@ -14,6 +14,8 @@
 #include <fmt/format.h>
 #include <llvm/Support/FormatVariadic.h>
 
+#include <random>
+
 namespace snug {
 namespace {
 
@@ -37,11 +39,14 @@ public:
 
   void load(const Signature &signature, int argument, CallMemory &memory) const {
     const Port &port = signature.arguments[argument];
+    auto *data = static_cast<std::byte *>(memory.arguments[argument]);
     if (file)
-      file->read(argument, port, memory.arguments[argument]);
-    else
-      fillRandomly(static_cast<std::byte *>(memory.arguments[argument]), port.storedShape(),
-                   *seed * signature.arguments.size() + argument);
+      return file->read(argument, port, data);
+    uint64_t own = *seed * signature.arguments.size() + argument;
+    if (!isPacked(port.shape.type))
+      return fillRandomly(data, port.shape, own);
+    // Every code of a packed type is a small number.
+    std::generate_n(data, port.bytes(), [engine = std::mt19937_64(own)]() mutable { return std::byte(engine()); });
   }
 
 private:

@@ -84,6 +84,7 @@ void spell(auto &io, OpaqueAttrs &a) {
   io.flag(" call=", isCall);
   if (isCall)
     io(a.call);
+  io.flag(" fails", a.onlyFails);
 }
 
 void spell(auto &io, Rounding &rounding) {

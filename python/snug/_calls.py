@@ -27,8 +27,9 @@ class Call:
 
     @staticmethod
     def from_json(call: dict[str, Any]) -> "Call":
-        ports = {key: tuple(map(Port.from_json, call[key])) for key in ("arguments", "results")}
-        return Call(**call | ports)
+        arguments, results = (tuple(map(Port.from_json, call[key])) for key in ("arguments", "results"))
+        facts = call["name"], call["target"], call["config"], call["index"], call["has_effect"], call["working_bytes"]
+        return Call(*facts, arguments, results)
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Frame:
 
     def _read(self, address: int, count: int, shares: bool) -> Array:
         if shares and count and not self.is_on_gpu:
-            return np.frombuffer((ctypes.c_char * count).from_address(address), np.uint8)
+            return np.asarray((ctypes.c_uint8 * count).from_address(address))
         copy = aligned_bytes(count)
         if self.is_on_gpu:
             _cuda.copy("DtoH", copy.ctypes.data, address, count, self.stream)

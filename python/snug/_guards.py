@@ -2,7 +2,7 @@
 
 `equinox.error_if` and its kin are `cond(failed, lambda: pure_callback(raises, x's shape), lambda: x)`. That needs all
 of `x` at once, and room for a result that never comes. If the program does not fit so, the callback is taken to raise:
-`x` passes by, and the call becomes an effect that reads only its few arguments. One that returns after all ends the
+the branch then gives one flag, and each element of `x` only waits for that. A callback that returns after all ends the
 run with an error.
 """
 
@@ -11,8 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend import core
-from jax.interpreters import mlir, partial_eval
+from jax.interpreters import mlir
 
+from snug._devices import host_device
 from snug._equations import lowered_by, rewrite
 from snug._errors import DoesNotFit
 from snug._program import Program
@@ -35,7 +36,7 @@ def _may_only_raise(branch: Any) -> bool:
 
 
 def _bypass(eqn: Any) -> Any:
-    if eqn.primitive.name != "cond" or eqn.effects or all(variable.aval.size <= 1 for variable in eqn.outvars):
+    if eqn.primitive.name != "cond" or eqn.effects:
         return None
     branches = [branch.jaxpr for branch in eqn.params["branches"]]
     passing = [number for number, branch in enumerate(branches) if _only_passes(branch)]
@@ -44,7 +45,7 @@ def _bypass(eqn: Any) -> Any:
     callback = failing.eqns[0].params["callback"]
 
     def fail(*arguments: Any) -> None:
-        callback(*arguments)
+        callback(*jax.device_put(arguments, host_device()))
         raise DoesNotFit(
             "a pure_callback in a branch returned arrays, and the budget has no room for them: the program fits only "
             "as long as that callback raises or is not reached"
@@ -53,20 +54,28 @@ def _bypass(eqn: Any) -> Any:
     def guard(index: Any, *operands: Any) -> list[Any]:
         def read(branch: Any, atoms: Any) -> list[Any]:
             values = dict(zip(branch.invars, operands, strict=True))
-            return [np.asarray(v.val, v.aval.dtype) if isinstance(v, core.Literal) else values[v] for v in atoms]
+            return [np.asarray(v.val, v.aval.dtype) if hasattr(v, "val") else values[v] for v in atoms]
 
-        arguments = read(failing, failing.eqns[0].invars)
-        jax.lax.cond(index == passing[0], lambda: None, lambda: jax.debug.callback(fail, *arguments))
-        return read(branches[passing[0]], branches[passing[0]].outvars)
+        choices = [lambda: _failure_p.bind(*read(failing, failing.eqns[0].invars), fail=fail)] * 2
+        choices[passing[0]] = lambda: np.False_
+        has_failed = jax.lax.switch(index, choices)
+        passed = read(branches[passing[0]], branches[passing[0]].outvars)
+        return [jax.lax.select(has_failed, jax.numpy.zeros_like(x), x) for x in passed]
 
     return [lowered_by(mlir.lower_fun(guard, multiple_results=True), eqn)]
 
 
 def with_guards_bypassed(program: Program) -> Program:
     """The same object, if it has no such check."""
-    if rewrite(program, _bypass) is program:
-        return program
-    # A check whose results are unused never runs, but an effect would.
-    closed = program.jaxpr
-    live, _, _ = partial_eval.dce_jaxpr_consts(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
-    return rewrite(program.with_jaxpr(core.ClosedJaxpr(live, closed.consts)), _bypass)
+    return rewrite(program, _bypass)
+
+
+def _lower_failure(context: Any, *operands: Any, fail: Any) -> Any:
+    context.module_context.add_host_callback(fail)
+    index = np.int64(len(context.module_context.host_callbacks) - 1)
+    return jax.ffi.ffi_lowering("snug_failure")(context, *operands, index=index)
+
+
+_failure_p = core.Primitive("snug_failure")
+_failure_p.def_abstract_eval(lambda *_, fail: jax.core.ShapedArray((), np.bool_))
+mlir.register_lowering(_failure_p, _lower_failure)

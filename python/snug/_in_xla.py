@@ -65,6 +65,11 @@ class InXla:
         )
 
     def __call__(self, frame: Frame) -> None:
+        # This thread's setting need not be the one under which the program was traced.
+        with jax.enable_x64(True):
+            self._run(frame)
+
+    def _run(self, frame: Frame) -> None:
         ports = frame.call.arguments + frame.call.results
         if not frame.is_on_gpu or any(port.is_packed or not port.nbytes for port in ports):
             operands = jax.device_put(frame.read(shares=True), self._device, may_alias=True)

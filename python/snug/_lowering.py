@@ -33,6 +33,7 @@ class Lowering:
 
     def __init__(self, program: Program, keep_constants: bool = False) -> None:
         self.program = program
+        self.body: Callable[..., Any]
         self.body, self.constants = (program.__call__, []) if keep_constants else lift_constants(program.jaxpr)
         self.callbacks: list[Callable[..., Any]] = []
         self.token_count = 0

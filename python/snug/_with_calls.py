@@ -49,7 +49,7 @@ def raising_failures(run: Callable[[], list[Any]], waits: bool) -> list[Any]:
 
 
 def _per_byte(aval: Any) -> int:
-    return max(8 // jax.numpy.iinfo(aval.dtype).bits, 1) if jax.numpy.issubdtype(aval.dtype, np.integer) else 1
+    return {"int2": 4, "uint2": 4, "int4": 2, "uint4": 2}.get(aval.dtype.name, 1)
 
 
 def _stored_aval(aval: Any) -> Any:

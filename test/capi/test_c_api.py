@@ -111,3 +111,42 @@ def test_the_c_example_builds_with_find_package_and_trains(snug: Snug) -> None:
     refused = subprocess.run(["cmake", "--build", "build"], capture_output=True, text=True)
     assert refused.returncode != 0
     assert "--memory-limit" in refused.stdout + refused.stderr
+
+
+CALLER = """#include "m.h"
+#include <stdio.h>
+#include <string.h>
+static int handle(void *calls, int number, void *const *arguments, void *const *results, void *stream) {
+  const snug_call *call = &m_calls[number];
+  const float *x = arguments[0];
+  printf("%s %d %d %s %g;", call->target, (int)call->index, call->has_effect, call->arguments[0].type, x[1]);
+  for (int i = 0; i < call->result_count * 2; ++i)
+    ((float *)results[0])[i] = 10 * x[i];
+  return stream || ++*(int *)calls == 6;
+}
+int main(void) {
+  static _Alignas(64) char arena[M_ARENA_BYTES + 1];
+  float x[] = {1, 2}, y[2];
+  void *arguments[] = {x}, *outputs[] = {y};
+  int calls = 0, status = m_run_calling(arguments, outputs, arena, 0, NULL, handle, &calls);
+  printf(" %d %g %d %s\\n", status, y[1], M_CALL_COUNT, m_calls[1].config);
+  puts(m_error(m_run_calling(arguments, outputs, arena, 0, NULL, handle, &calls)));
+  puts(m_error(m_run(arguments, outputs, arena, 0)));
+}"""
+
+
+def test_a_c_program_supplies_the_calls_that_the_header_lists(snug: Snug) -> None:
+    def step(_: Any, x: Any) -> Any:
+        jax.debug.callback(print, x)
+        return jax.ffi.ffi_call("scale", jax.ShapeDtypeStruct(x.shape, x.dtype))(x + 1, mode='a "b"')
+
+    package.dump(lambda x: jax.lax.fori_loop(0, 2, step, x), jnp.ones(2, jnp.float32), path="m.mlir")
+    assert "--call" in snug("compile", "m.mlir", expect=4).stderr
+    snug("compile", "m.mlir", "--call", "scale", "-o", "m.o")
+    output("cc", "-std=c11", *STRICT, write(Path("main.c"), CALLER), "m.o", "-pthread", "-lm", "-ldl")
+    printing, scaling = "xla_ffi_python_cpu_callback 0 1 f32", "scale -1 0 f32"
+    assert output("./a.out").splitlines() == [
+        f'{printing} 2;{scaling} 3;{printing} 30;{scaling} 31; 0 310 2 {{mode = "a \\22b\\22"}}',
+        f"{printing} 2;{scaling} 3;the handler of one of the module's calls failed",
+        "the module makes calls: run it with a handler for them, through its run_calling",
+    ]

@@ -39,11 +39,11 @@ class Runner:
     def __init__(self, snug, folder: Path):
         self.snug, self.folder = snug, folder
 
-    def run(self, text, arguments, engine="reference"):
+    def run(self, text, arguments, engine="reference", *options):
         module, inputs, outputs = (self.folder / name for name in ("module.txt", "in.npz", "out.npz"))
         module.write_text(text)
         np.savez(inputs, **{f"arg{i}": x for i, x in enumerate(arguments)})
-        self.snug("run", module, "--inputs", inputs, "-o", outputs, "--engine", engine)
+        self.snug("run", module, "--inputs", inputs, "-o", outputs, "--engine", engine, *options)
         with np.load(outputs) as results:
             return [results[f"out{i}"] for i in range(len(results))]
 

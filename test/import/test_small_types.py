@@ -176,3 +176,21 @@ def test_weights_stay_packed(snug, name, tokens):
     report = snug.json("report", "-", "--threads", 2, input=text)
     assert report["argument_bytes"] == 4 * 4096 * 4096 * bits_of(dtype) // 8 + 4 * 4096 * (tokens + 4)
     assert report["temp_bytes"] < 4 << 20
+
+
+@pytest.mark.parametrize("name", ["int4", "uint2", "float4_e2m1fn", "float8_e4m3fn"])
+def test_tiles_of_packed_arrays_start_inside_a_byte(snug, runner, name):
+    dtype = np.dtype(getattr(ml_dtypes, name))
+
+    def function(x, weights):
+        y = x @ weights.astype(np.float32)
+        return jnp.sort(y, axis=1)[:, 100], jnp.sort(y % 2 + weights[:1].astype(np.float32), axis=1).astype(dtype)
+
+    x, weights = np.round(2 * normal(301, 67)), np.abs(normal(67, 515)).astype(np.int8).astype(dtype)
+    text = jax.jit(function).lower(x, weights).as_text()
+    expected = runner.run(text, [x, weights])
+    for plan in snug.json("report", "-", "--sweep", "--threads", 2, input=text)["sweep"]:
+        found = runner.run(
+            text, [x, weights], "compiled", "--threads", 2, "--guard", "--temp-limit", plan["temp_bytes"]
+        )
+        assert [array.tobytes() for array in found] == [array.tobytes() for array in expected]

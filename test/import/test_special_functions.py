@@ -3,6 +3,7 @@
 import ctypes
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from against_xla import normal
@@ -85,3 +86,28 @@ def test_complex_functions_keep_their_branch_cuts(runner):
     pairs += [(lax.sinh, np.sinh), (lax.cosh, np.cosh), (lax.square, np.square), (lax.conj, np.conj)]
     text = jax.jit(lambda z: [function(z) for function, _ in pairs]).lower(z).as_text()
     runner.check(text, [z], [reference(z) for _, reference in pairs])
+
+
+@pytest.mark.parametrize("name", "sqrt log arcsin arccos arctan arcsinh arccosh arctanh".split())
+def test_complex_functions_of_badly_scaled_numbers(runner, name):
+    sizes = [1e-30, 1e-12, 0.3, 1.5, 1e12, 1e25, 3e38]
+    parts = np.array(sizes + [-size for size in sizes])
+    z = (parts[:, None] + 1j * parts).astype(np.complex64).ravel()
+    expected = getattr(np, name)(z.astype(np.complex128))
+    for engine in ("reference", "compiled"):
+        (got,) = runner.run(jax.jit(getattr(jnp, name)).lower(z).as_text(), [z], engine)
+        assert np.all(np.abs(got - expected) <= 1e-6 * np.abs(expected)), engine
+
+
+def test_complex_results_stay_finite_where_a_factor_overflows(runner):
+    z = np.array([89.0 + 0.8j, 1e20 + 1e20j, 1e-3 + 1e-3j], np.complex64)
+    infinite = np.array([complex(np.inf, np.inf), complex(0, np.inf)], np.complex64)
+
+    def function(z, infinite):
+        return jnp.exp(z[0]), jnp.square(z[1]).real, z[2] / infinite, infinite / (z[2] + 1e-3)
+
+    expected = np.exp(complex(z[0])), 0, [0, 0], [complex(np.inf, np.inf)] * 2
+    for engine in ("reference", "compiled"):
+        results = runner.run(jax.jit(function).lower(z, infinite).as_text(), [z, infinite], engine)
+        for got, want in zip(results, expected, strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-5)

@@ -3,6 +3,7 @@
 import gc
 import threading
 import weakref
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,11 @@ import snug
 WRAPPERS = pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "in jit"])
 # The emulator lacks CUDA's runtime library, which XLA's own callbacks need.
 HOST = jax.devices("cpu")[0]
+
+
+@pytest.fixture
+def command(request):
+    return request.getfixturevalue("snug")
 
 
 def error_if(x, failed, message):
@@ -251,6 +257,21 @@ def test_a_check_does_not_keep_its_array_whole(function, unchecked):
         tiled(x.at[700].set(60)).block_until_ready()
 
 
+def test_a_check_in_a_loop_of_unknown_length_is_made_tile_by_tile():
+    def function(check, seeds, steps):
+        def step(carry):
+            number, state = carry
+            return number + 1, check(jnp.roll(state, 1, axis=1) * 0.5 + jnp.sin(state))
+
+        _, state = lax.while_loop(lambda c: c[0] < steps, step, (0, seeds[:, None] * jnp.linspace(0, 1, 256)))
+        return state.sum(axis=1)
+
+    tiled = snug.jit(partial(function, lambda state: error_if(state, state > 5, "it blew up")), temp_limit="256KiB")
+    assert_close(tiled(normal(1024), 5), function(lambda state: state, normal(1024), 5))
+    with pytest.raises(Exception, match="it blew up"):
+        tiled(normal(1024).at[1000].set(60), 5).block_until_ready()
+
+
 def test_a_check_that_nothing_reads_stays_silent_when_another_is_bypassed():
     def function(x):
         error_if(x, x == x, "unused")
@@ -306,20 +327,29 @@ def test_a_function_with_callbacks_is_collected():
     assert reference() is None and snug.cache_info().entries <= entries
 
 
-def test_a_loaded_library_takes_a_handler(tmp_path, snug):
-    import snug as package
-
-    module = package.dump(
-        lambda x: 2 * jax.pure_callback(np.cos, x, x + 1), np.ones(3, np.float32), tmp_path / "m.mlir"
+def test_a_run_needs_no_handler_for_a_check_that_passes(tmp_path, command):
+    module = snug.dump(lambda x: error_if(x, x > 2, "large") + 1, np.ones(3, np.float32), tmp_path / "m.mlir")
+    assert (
+        len(
+            {
+                command("run", module, "--random", 0, "--engine", e).stdout.split("\n")[0]
+                for e in ("compiled", "reference")
+            }
+        )
+        == 1
     )
-    snug("compile", module, "-o", tmp_path / "m.so")
+
+
+def test_a_loaded_library_takes_a_handler(tmp_path, command):
+    module = snug.dump(lambda x: 2 * jax.pure_callback(np.cos, x, x + 1), np.ones(3, np.float32), tmp_path / "m.mlir")
+    command("compile", module, "-o", tmp_path / "m.so")
     x = np.float32([1, 2, 3])
-    library = package.load(tmp_path / "m.so", lambda call, x: [x * 10 + call.index])
+    library = snug.load(tmp_path / "m.so", lambda call, x: [x * 10 + call.index])
     np.testing.assert_array_equal(library(x), [40, 60, 80])
     assert [(call.target, call.results[0].shape) for call in library.calls] == [("xla_ffi_python_cpu_callback", (3,))]
-    with pytest.raises(package.BadInput, match="give snug.load a handler"):
-        package.load(tmp_path / "m.so")(x)
-    with pytest.raises(package.BadInput, match=r"result 0 of a callback is float32\[1\], not float32\[3\]"):
-        package.load(tmp_path / "m.so", lambda call, x: [x[:1]])(x)
+    with pytest.raises(snug.BadInput, match="give snug.load a handler"):
+        snug.load(tmp_path / "m.so")(x)
+    with pytest.raises(snug.BadInput, match=r"result 0 of a callback is float32\[1\], not float32\[3\]"):
+        snug.load(tmp_path / "m.so", lambda call, x: [x[:1]])(x)
     for engine in "compiled", "planned", "reference":
-        assert "reached a callback" in snug("run", module, "--random", 0, "--engine", engine, expect=4).stderr
+        assert "reached a callback" in command("run", module, "--random", 0, "--engine", engine, expect=4).stderr

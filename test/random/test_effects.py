@@ -1,14 +1,19 @@
-"""Effects put into random programs happen as often, and in the same order, in the smallest plan as in the module."""
+"""Effects put into random programs happen as often, and in the same order, in the smallest plan as in the module,
+and see the same values."""
 
+import json
 import random
 import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 import steps_idioms as idioms
-from agrees import SNUG
+from agrees import SNUG, is_close, snug
 from generator import builder_for, generate
+
+from snug import load
 
 DEFINITION = re.compile(r"^( +)(%\w+) = stablehlo\.\w+ .*(tensor<\w*>)$")
 IN_LOOPS = [idioms.simulation, idioms.stacked_layers]
@@ -47,6 +52,26 @@ def trace(printed):
     return frames[0][0]
 
 
+def calls_made(path, inputs, *options):
+    """Each call's target and arguments, in the order in which the compiled code makes them."""
+    supplied = [word for target in re.findall(r"@(e\d+)", path.read_text()) for word in ("--call", target)]
+    snug("compile", path, "-o", path.with_suffix(".so"), "--no-cache", *supplied, *options)
+    made = []
+    load(path.with_suffix(".so"), lambda call, *arguments: made.append((call.target, arguments))).run(inputs)
+    return made
+
+
+def check_runs(program, path):
+    smallest = json.loads(snug("report", path, "--sweep", "--json", "--threads", 2))["sweep"][-1]["temp_bytes"]
+    expected = calls_made(path, program.inputs, "--threads", 1)
+    made = calls_made(path, program.inputs, "--threads", 2, "--temp-limit", smallest)
+    assert [target for target, _ in made] == [target for target, _ in expected]
+    for (target, arguments), (_, wanted) in zip(made, expected, strict=True):
+        for ours, theirs in zip(map(np.ascontiguousarray, arguments), map(np.ascontiguousarray, wanted), strict=True):
+            # What is left where terms cancel is all rounding error.
+            assert is_close(ours, theirs) or (ours.dtype == np.float64 and abs(ours - theirs).max() < 1e-15), target
+
+
 def check(program, path):
     text, outermost = with_effects(program.lowered.as_text(), random.Random(program.seed))
     path.write_text(text)
@@ -60,6 +85,7 @@ def check(program, path):
     assert [effect for effect in expected if effect in outermost] == outermost
     for settings in "threads=3", "temp-limit=0,threads=2", "temp-limit=0,target=sm_89":
         assert traced(f"--snug-print-plan=graph,{settings}") == expected
+    check_runs(program, path)
 
 
 @pytest.mark.parametrize("seed", range(12))

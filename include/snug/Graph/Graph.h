@@ -145,7 +145,8 @@ struct OpaqueAttrs {
   std::string target;      ///< What a custom call that stands for it would name.
   bool isConstant = false; ///< Its result counts as constant bytes.
   bool hasEffect = false;
-  int64_t call = -1; ///< Its place in `Signature::calls`, if the module's caller runs it.
+  int64_t call = -1;      ///< Its place in `Signature::calls`, if the module's caller runs it.
+  bool onlyFails = false; ///< It ends the run with an error, so it needs no order and may be repeated.
   bool operator==(const OpaqueAttrs &) const = default;
 };
 

@@ -52,7 +52,7 @@ Values lowerNextAfter(Instruction &op) {
 
 Values lowerSquare(Instruction &op) {
   op.expectOperands(1);
-  return {op.builder.apply(ScalarOp::Mul, {op.operand(0), op.operand(0)})};
+  return {square({op.builder, op.operand(0)})};
 }
 
 Values lowerConjugate(Instruction &op) {

@@ -18,6 +18,8 @@ Term cosh(Term x);
 /// Both are exact at the powers of two.
 Term exp2(Term x);
 Term log2(Term x);
+/// Of any type.
+Term square(Term x);
 
 Term erfc(Term x);
 Term inverseErf(Term x);

@@ -2,6 +2,7 @@
 
 #include "BatchedRegions.h"
 
+#include "Checks.h"
 #include "PartialSums.h"
 #include "snug/Fusion/Traits.h"
 #include "snug/Graph/Effects.h"
@@ -77,8 +78,7 @@ public:
     if (factor.mostTiles > 0 && !meetsOnlyExtent(factor.mostTiles))
       factor.kind = Factor::Kind::Regrouped;
     if (hasSums) {
-      std::optional<SmallVector<bool, 0>> summed =
-          node.op == Op::For ? findSummedCarries(node, regions[0].factors) : std::nullopt;
+      std::optional<SmallVector<bool, 0>> summed = node.op == Op::For ? findSums() : std::nullopt;
       if (!summed)
         return std::nullopt;
       factor.summed = std::move(*summed);
@@ -138,6 +138,18 @@ private:
     return true;
   }
 
+  bool isCheck(size_t region, NodeId id) const {
+    return onlyDecidesFailure(regions[region].graph, regions[region].users, id);
+  }
+
+  std::optional<SmallVector<bool, 0>> findSums() const {
+    llvm::DenseMap<NodeId, Factor> factors;
+    for (const auto &[id, found] : regions[0].factors)
+      if (!isCheck(0, id))
+        factors[id] = found;
+    return findSummedCarries(node, factors);
+  }
+
   /// True if the label is new.
   bool assign(int &label, int dim) {
     failed |= label != kWhole && label != dim;
@@ -153,7 +165,7 @@ private:
       factor.mostTiles = std::gcd(factor.mostTiles, found->mostTiles);
     factor.decidesTrips |= found->decidesTrips;
     factor.cutsPinnedSum |= found->cutsPinnedSum;
-    hasSums |= found->kind == Factor::Kind::Reduced || !found->summed.empty();
+    hasSums |= (found->kind == Factor::Kind::Reduced && !isCheck(region, id)) || !found->summed.empty();
     for (auto [operand, link] : llvm::zip_equal(regions[region].graph[id].operands, found->operands))
       if (link.dim != kWhole)
         pending.push_back({region, operand, link.dim});

@@ -5,6 +5,7 @@
 #include "Accumulator.h"
 #include "PostOrder.h"
 #include "TileBody.h"
+#include "snug/Transforms/UnusedCarries.h"
 
 #include <llvm/ADT/Sequence.h>
 
@@ -267,7 +268,11 @@ Graph spliceStages(const Graph &graph, const TileGroup &group, ArrayRef<const Gr
     if (id < graph.parameterCount || group.stays[id] || endsStage)
       order.visit(makerOf[id], needs, emit);
   }
-  return b.finish(map(graph.results));
+  // A tiled loop also stays if its count or status is read, which seldom needs its batch.
+  bool repeatsLoop = llvm::any_of(llvm::make_first_range(group.repeated),
+                                  [&](NodeId id) { return group.stays[id] && isLoop(graph[id].op); });
+  Graph spliced = b.finish(map(graph.results));
+  return repeatsLoop ? withoutUnusedCarries(spliced) : std::move(spliced);
 }
 
 } // namespace snug

@@ -46,8 +46,24 @@ Number constantLike(Number z, double re) { return {z.re.filled(re), z.re.filled(
 Number timesI(Number z) { return {-z.im, z.re}; }
 Number overI(Number z) { return {z.im, -z.re}; }
 Term isZero(Number z) { return z.re(Eq, 0) & z.im(Eq, 0); }
+Term isInfinite(Term x) { return x(Abs)(Eq, INFINITY); }
+Term isInfinite(Number z) { return isInfinite(z.re) | isInfinite(z.im); }
+Term isFinite(Number z) { return z.re(IsFinite) & z.im(IsFinite); }
+/// The reciprocal tells -0 from 0, which picks the side of a branch cut.
+Term isNegative(Term x) { return x(Lt, 0) | (x.filled(1) / x)(Lt, 0); }
 Term sinh(Term x) { return (x(Expm1) - (-x)(Expm1)) * 0.5; }
 Term cosh(Term x) { return (x(Exp) + (-x)(Exp)) * 0.5; }
+
+/// `factor * growth`, where `growth` is `scale * exp(x)` for a large x, and may overflow though the product does not.
+Term timesGrowth(Term factor, Term growth, Term x, Term scale) {
+  Term root = (x * 0.5)(Exp);
+  return select(factor(Eq, 0) & x(Eq, x), factor * scale,
+                select(isInfinite(growth), factor * scale * root * root, factor * growth));
+}
+Term timesCosh(Term factor, Term x) { return timesGrowth(factor, cosh(x), x(Abs), x.filled(0.5)); }
+Term timesSinh(Term factor, Term x) {
+  return timesGrowth(factor, sinh(x), x(Abs), select(isNegative(x), x.filled(-0.5), x.filled(0.5)));
+}
 
 Number add(Number x, Number y) { return {x.re + y.re, x.im + y.im}; }
 
@@ -63,7 +79,13 @@ Number divide(Number x, Number y) {
   Term isWide = y.re(Abs)(Ge, y.im(Abs));
   Number top = select(isWide, x, overI(x)), bottom = select(isWide, y, overI(y));
   Term ratio = select(isZero(y), y.re.filled(0), bottom.im / bottom.re), scale = bottom.re + bottom.im * ratio;
-  return {(top.re + top.im * ratio) / scale, (top.im - top.re * ratio) / scale};
+  Number quotient{(top.re + top.im * ratio) / scale, (top.im - top.re * ratio) / scale};
+  // As in C's annex G: of an infinity, only the direction counts.
+  auto direction = [](Term part) { return select(isInfinite(part), part(Sign), part.filled(0)); };
+  Number turned = multiply({direction(x.re), direction(x.im)}, {y.re, -y.im});
+  Number infinite{turned.re * INFINITY, turned.im * INFINITY};
+  return select(isInfinite(x) & isFinite(y) & isZero(y)(Not), infinite,
+                select(isFinite(x) & isInfinite(y), constantLike(x, 0), quotient));
 }
 
 Term magnitude(Number z) {
@@ -73,37 +95,65 @@ Term magnitude(Number z) {
 }
 
 Number squareRoot(Number z) {
-  Term large = (z.re(Abs) * 0.5 + magnitude(z) * 0.5)(Sqrt), small = z.im / (large * 2);
-  // The reciprocal tells -0 from 0, which picks the side of the branch cut.
-  Term isBelow = z.im(Lt, 0) | (z.im.filled(1) / z.im)(Lt, 0);
-  Number root = select(z.re(Ge, 0), Number{large, small}, Number{small(Abs), select(isBelow, -large, large)});
-  return select(isZero(z), Number{z.re.filled(0), z.im}, root);
+  Term isLarge = z.re(Abs)(Max, z.im(Abs))(Gt, 1), shrink = select(isLarge, z.re.filled(0.25), z.re.filled(4));
+  Number scaled{z.re * shrink, z.im * shrink};
+  Term large = ((scaled.re(Abs) + magnitude(scaled)) * 0.5)(Sqrt)*select(isLarge, z.re.filled(2), z.re.filled(0.5));
+  Term small = z.im / (large * 2);
+  Number root = select(z.re(Ge, 0), Number{large, small}, Number{small(Abs), select(isNegative(z.im), -large, large)});
+  return select(isZero(z) | isInfinite(z.im), Number{z.im(Abs), z.im}, root);
 }
 
 Number exponential(Number z) {
-  Term scale = z.re(Exp);
   if (z.re.isZero())
     return {z.im(Cos), z.im(Sin)};
-  return {scale * z.im(Cos), select(z.im(Eq, 0), z.im, scale * z.im(Sin))};
+  auto scaled = [&](Term factor) { return timesGrowth(factor, z.re(Exp), z.re, z.re.filled(1)); };
+  return {scaled(z.im(Cos)), select(z.im(Eq, 0), z.im, scaled(z.im(Sin)))};
 }
 
 Number exponentialMinusOne(Number z) {
   Term halfSine = (z.im * 0.5)(Sin);
-  return {z.re(Expm1) * z.im(Cos) - halfSine * halfSine * 2, exponential(z).im};
+  Number whole = exponential(z);
+  return {select(z.re(Abs)(Gt, 1), whole.re - 1, z.re(Expm1) * z.im(Cos) - halfSine * halfSine * 2), whole.im};
 }
 
-Number logarithm(Number z) { return {magnitude(z)(Log), z.im(Atan2, z.re)}; }
+/// `first + x * x + y * y`, with the rounding errors added back, since the terms may cancel.
+Term addSquares(Term first, Term x, Term y) {
+  Term sum = first, error = first.filled(0);
+  for (Term part : {x, y}) {
+    Term square = part * part, next = sum + square, added = next - sum;
+    Term lost{part.builder, part.builder->apply(Fma, {part.value, part.value, (-square).value})};
+    error = error + lost + ((sum - (next - added)) + (square - added));
+    sum = next;
+  }
+  return sum + error;
+}
+
+Term logarithmOfMagnitude(Number z) {
+  Term a = z.re(Abs), b = z.im(Abs), large = a(Max, b), ratio = select(a(Eq, b), a.filled(1), a(Min, b) / large);
+  return large(Log) + (ratio * ratio)(Log1p) * 0.5;
+}
+
+Term isNearTheUnitCircle(Number z) {
+  Term large = z.re(Abs)(Max, z.im(Abs));
+  return large(Gt, 0.5) & large(Lt, 2);
+}
+
+Number logarithm(Number z) {
+  Term near = addSquares(z.re.filled(-1), z.re, z.im)(Log1p) * 0.5;
+  return {select(isNearTheUnitCircle(z), near, logarithmOfMagnitude(z)), z.im(Atan2, z.re)};
+}
 
 Number logarithmOfOnePlus(Number z) {
-  Number far = logarithm({z.re + 1, z.im});
-  Term near = (z.re * (z.re + 2) + z.im * z.im)(Log1p) * 0.5;
-  return {select(z.re(Abs)(Max, z.im(Abs))(Lt, 0.5), near, far.re), far.im};
+  Number sum{z.re + 1, z.im};
+  Term near = addSquares(z.re * 2, z.re, z.im)(Log1p) * 0.5;
+  return {select(isNearTheUnitCircle(sum), near, logarithmOfMagnitude(sum)), z.im(Atan2, sum.re)};
 }
 
 Number hyperbolicTangent(Number z) {
   Term tanh = z.re(Tanh), sech = z.re.filled(1) / cosh(z.re), cosine = z.im(Cos) * sech;
   Term scale = tanh * tanh + cosine * cosine;
-  return {tanh / scale, z.im(Sin) * sech * cosine / scale};
+  Number general{tanh / scale, z.im(Sin) * sech * cosine / scale};
+  return select(isInfinite(z.re), Number{tanh, z.re.filled(0)}, general);
 }
 
 Number power(Number x, Number y) {
@@ -127,7 +177,7 @@ Number evaluate(ScalarOp op, Number x, Number y, Number z, bool strictMath) {
   case Real: return {x.re, {}};
   case Imag: return {x.im, {}};
   case Abs: return {magnitude(x), {}};
-  case IsFinite: return {x.re(IsFinite) & x.im(IsFinite), {}};
+  case IsFinite: return {isFinite(x), {}};
   case Neg: return {-x.re, -x.im};
   case Sign: return sign(x);
   case Sqrt: return squareRoot(x);
@@ -139,8 +189,8 @@ Number evaluate(ScalarOp op, Number x, Number y, Number z, bool strictMath) {
   case Log1p: return logarithmOfOnePlus(x);
   case Tanh: return hyperbolicTangent(x);
   case Tan: return overI(hyperbolicTangent(timesI(x)));
-  case Sin: return {x.re(Sin) * cosh(x.im), x.re(Cos) * sinh(x.im)};
-  case Cos: return {x.re(Cos) * cosh(x.im), -(x.re(Sin) * sinh(x.im))};
+  case Sin: return {timesCosh(x.re(Sin), x.im), timesSinh(x.re(Cos), x.im)};
+  case Cos: return {timesCosh(x.re(Cos), x.im), -timesSinh(x.re(Sin), x.im)};
   case Add: return add(x, y);
   case Sub: return {x.re - y.re, x.im - y.im};
   case Mul: return multiply(x, y, strictMath);

@@ -3,6 +3,9 @@
 #include "Loops/Loops.h"
 #include "RegionBuilder.h"
 #include "Rules.h"
+#include "snug/Transforms/UnusedCarries.h"
+
+#include <llvm/ADT/DenseSet.h>
 
 namespace snug {
 namespace {
@@ -16,14 +19,14 @@ template <typename Range> Range keptOf(const Range &all, ArrayRef<bool> keep) {
 }
 
 /// All the node's results, given those that were kept.
-Values spread(Simplifier &s, const Node &node, ArrayRef<bool> keep, ArrayRef<Value> kept) {
+Values spread(Builder &s, const Node &node, ArrayRef<bool> keep, ArrayRef<Value> kept) {
   Values results;
   for (auto [shape, isKept] : llvm::zip_equal(node.shapes, keep))
     results.push_back(isKept ? kept.consume_front() : s.undefined(shape));
   return results;
 }
 
-Values dropCarries(Simplifier &s, Loop loop, ArrayRef<bool> used) {
+Values dropCarries(Builder &s, Loop loop, ArrayRef<bool> used) {
   std::vector<bool> needed = neededOperands(loop, used);
   SmallVector<bool> keep(needed.begin(), needed.begin() + loop.carryCount());
   if (loop.isParallel() || !llvm::is_contained(keep, false))
@@ -61,6 +64,27 @@ Values dropSorted(Simplifier &s, const Node &node, ArrayRef<bool> used) {
 }
 
 } // namespace
+
+Graph withoutUnusedCarries(const Graph &graph) {
+  llvm::DenseSet<Value> read(graph.results.begin(), graph.results.end());
+  for (const Node &node : graph.nodes)
+    read.insert_range(node.operands);
+  Builder builder;
+  ValueMap map(graph);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    Node node = graph[id];
+    node.operands = map(node.operands);
+    builder.source = node.source;
+    SmallVector<bool> used;
+    for (int result = 0; isLoop(node.op) && result < node.resultCount(); ++result)
+      used.push_back(read.contains({id, result}));
+    if (llvm::is_contained(used, false))
+      map[id] = dropCarries(builder, Loop{node}, used);
+    if (map[id].empty())
+      map[id] = id < graph.parameterCount ? Values{builder.parameter(node.shape())} : builder.add(std::move(node));
+  }
+  return builder.finish(map(graph.results));
+}
 
 Values dropUnusedResults(Simplifier &s, const Node &node, ArrayRef<bool> used) {
   if (isLoop(node.op))

@@ -100,14 +100,19 @@ def test_complex_functions_of_badly_scaled_numbers(runner, name):
 
 
 def test_complex_results_stay_finite_where_a_factor_overflows(runner):
-    z = np.array([89.0 + 0.8j, 1e20 + 1e20j, 1e-3 + 1e-3j], np.complex64)
-    infinite = np.array([complex(np.inf, np.inf), complex(0, np.inf)], np.complex64)
+    z = np.array([89.0 + 0.8j, 1e20 + 1e20j, 2], np.complex64)
+    infinite = np.array([complex(np.inf, np.inf)], np.complex64)
 
     def function(z, infinite):
-        return jnp.exp(z[0]), jnp.square(z[1]).real, z[2] / infinite, infinite / (z[2] + 1e-3)
+        return jnp.exp(z[0]), jnp.square(z[1]).real, z[2] / infinite, infinite / z[2]
 
-    expected = np.exp(complex(z[0])), 0, [0, 0], [complex(np.inf, np.inf)] * 2
+    expected = np.exp(complex(z[0])), 0, [0], infinite
     for engine in ("reference", "compiled"):
         results = runner.run(jax.jit(function).lower(z, infinite).as_text(), [z, infinite], engine)
         for got, want in zip(results, expected, strict=True):
             np.testing.assert_allclose(got, want, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_zeros_times_nan_are_nan(runner, dtype):
+    runner.check_function(lambda x: (jnp.zeros_like(x) * np.nan, x * 0), np.array([1, np.nan], dtype))

@@ -68,7 +68,9 @@ Term timesSinh(Term factor, Term x) {
 Number add(Number x, Number y) { return {x.re + y.re, x.im + y.im}; }
 
 Number multiply(Number x, Number y, bool strictMath = true) {
-  auto times = [&](Term a, Term b) { return !strictMath && (a.isZero() || b.isZero()) ? a.filled(0) : a * b; };
+  // Only the missing part of a real or imaginary factor is skipped: `zeros * nan` is how a program asks for NaNs.
+  bool skipsZeros = !strictMath && !(x.re.isZero() && x.im.isZero()) && !(y.re.isZero() && y.im.isZero());
+  auto times = [&](Term a, Term b) { return skipsZeros && (a.isZero() || b.isZero()) ? a.filled(0) : a * b; };
   return {times(x.re, y.re) - times(x.im, y.im), times(x.re, y.im) + times(x.im, y.re)};
 }
 

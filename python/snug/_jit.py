@@ -4,7 +4,7 @@ import functools
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple, overload
 
 import jax
@@ -18,6 +18,7 @@ from snug._errors import Unsupported
 from snug._leaves import signature_of, type_of
 from snug._primitive import call
 from snug._program import Program, placeholder, trace_context
+from snug._references import call_with_references, is_reference, returning_references
 from snug._stages import Lowered, Traced
 
 Function = Callable[..., Any]
@@ -28,8 +29,10 @@ _memos: weakref.WeakKeyDictionary[Function, Memo] = weakref.WeakKeyDictionary()
 
 class _Trace(NamedTuple):
     program: Program
-    # Values of an enclosing trace that the function closes over. The program takes them first.
+    # References, and values of an enclosing trace, that the function closes over. The program takes them first.
     captured: list[Any]
+    # Which of its arguments stand for references.
+    references: list[int]
 
 
 class _Call:
@@ -74,11 +77,6 @@ class _Call:
         return tuple(values.get(i, x) for i, x in enumerate(args)), {k: values.get(k, x) for k, x in kwargs.items()}
 
 
-def _reject_references(avals: Iterable[Any]) -> None:
-    if any(isinstance(aval, jax.ref.AbstractRef) for aval in avals):
-        raise Unsupported("snug.jit cannot take or close over a jax.Ref: pass its array, and return the new value")
-
-
 class Jitted:
     """What `snug.jit` returns."""
 
@@ -96,15 +94,20 @@ class Jitted:
         if getattr(jax.config, "jax_disable_jit"):  # noqa: B009
             return self.function(*args, **kwargs)
         given = _Call(self.static, args, kwargs)
-        program, captured = self._find_trace(given)
+        program, captured, references = self._find_trace(given)
+        if references:
+            return call_with_references(program, captured + given.leaves, references)
         return call(program, captured + given.leaves)
 
     def trace(self, *args: Any, **kwargs: Any) -> Traced:
         """The first stage of compiling ahead of time. Any array may be a `jax.ShapeDtypeStruct`."""
         given = _Call(self.static, args, kwargs)
-        program, captured = self._find_trace(given)
-        if captured:
-            raise Unsupported("a function that closes over a value being traced cannot be compiled ahead of time")
+        program, captured, references = self._find_trace(given)
+        if captured or references:
+            raise Unsupported(
+                "a function cannot be compiled ahead of time if it is given a jax.Ref, "
+                "or closes over one or over a value being traced"
+            )
         kept = tuple(x for i, x in enumerate(args) if i not in given.static)
         tree = jax.tree.structure((kept, {name: x for name, x in kwargs.items() if name not in given.static}))
         return Traced(program, tree, site_of_call(given.leaves))
@@ -115,7 +118,8 @@ class Jitted:
     def _find_trace(self, given: _Call) -> _Trace:
         def trace() -> tuple[_Trace, int | None]:
             traced = self._trace(given)
-            return traced, None if traced.captured else traced.program.nbytes
+            is_fleeting = any(isinstance(value, jax.core.Tracer) for value in traced.captured)
+            return traced, None if is_fleeting else traced.program.nbytes
 
         return self._memo.get((given.key(), self.options, self.donated, trace_context()), trace)
 
@@ -141,25 +145,32 @@ class Jitted:
         return self._trace(_Call(self.static, args, kwargs)).program
 
     def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
-        program = self.program(*args, **kwargs)
-        return jax.tree.unflatten(program.out_tree, map(placeholder, program.jaxpr.out_avals))
+        program, _, references = self._trace(_Call(self.static, args, kwargs))
+        shapes = jax.tree.unflatten(program.out_tree, map(placeholder, program.jaxpr.out_avals))
+        return shapes[0] if references else shapes
 
     def _trace(self, given: _Call) -> _Trace:
         def flat(*leaves: Any) -> Any:
             args, kwargs = given.rebuild(leaves)
             return self.function(*args, **kwargs)
 
-        _reject_references(given.avals)
         flat.__name__ = name = getattr(self.function, "__name__", type(self.function).__name__)
-        jaxpr, shapes = jax.make_jaxpr(flat, return_shape=True)(*map(placeholder, given.avals))
-        _reject_references(var.aval for var in jaxpr.jaxpr.constvars)
-        captured = [value for value in jaxpr.consts if isinstance(value, jax.core.Tracer)]
-        if captured:
-            avals = *map(jax.typeof, captured), *given.avals
-            jaxpr = jax.make_jaxpr(with_leading_arguments(jaxpr, captured))(*map(placeholder, avals))
-        donated = tuple(len(captured) + leaf for leaf in given.leaves_in(self.donated))
+        stand_ins = (
+            x if is_reference(aval) else placeholder(aval) for x, aval in zip(given.leaves, given.avals, strict=True)
+        )
+        jaxpr, shapes = jax.make_jaxpr(flat, return_shape=True)(*stand_ins)
+        captured = [x for x in jaxpr.consts if isinstance(x, jax.core.Tracer) or is_reference(jax.typeof(x))]
+        avals = *map(jax.typeof, captured), *given.avals
+        references = [position for position, aval in enumerate(avals) if is_reference(aval)]
+        if captured or references:
+            function = with_leading_arguments(jaxpr, captured)
+            if references:
+                function, shapes = returning_references(function, references), (shapes, references)
+            jaxpr = jax.make_jaxpr(function)(*map(placeholder, avals))
+        donated = tuple(sorted({*references, *(len(captured) + leaf for leaf in given.leaves_in(self.donated))}))
         passed_by = *[None] * len(captured), *given.passed_by()
-        return _Trace(Program(name, jaxpr, jax.tree.structure(shapes), self.options, donated, passed_by), captured)
+        program = Program(name, jaxpr, jax.tree.structure(shapes), self.options, donated, passed_by)
+        return _Trace(program, captured, references)
 
 
 @overload

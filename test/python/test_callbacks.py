@@ -242,6 +242,49 @@ def test_a_rare_print_does_not_keep_a_loop_whole():
         assert_close(result, simulate(lambda state, _: state)(given))
 
 
+@pytest.mark.parametrize("steps", [0, 5, 1024, 1025, 3100])
+def test_a_rare_print_does_not_keep_a_loop_of_unknown_length_whole(steps):
+    seen = []
+
+    def function(seeds, steps):
+        def step(carry):
+            number, state = carry
+            state = jnp.roll(state, 1, axis=1) + 1
+            note = lambda: jax.debug.callback(lambda n: seen.append(int(n)), number, ordered=True)  # noqa: E731
+            lax.cond((state[:, 0] == 0).any(), note, lambda: None)
+            return number + 1, state
+
+        return lax.while_loop(lambda c: c[0] < steps, step, (0, seeds[:, None] + jnp.arange(128.0) // 128))[1].sum(1)
+
+    moments = [0, 4, 1023, 1024, 2047, 2048, 3099, 3100]
+    seeds = np.ones(1024, np.float32)
+    seeds[::128] = -1 - np.array(moments)
+    result = snug.jit(function, temp_limit="128KiB")(seeds, steps)
+    jax.effects_barrier()
+    assert seen == [moment for moment in moments if moment < steps]
+    np.testing.assert_array_equal(result, (seeds + steps) * 128)
+
+
+@pytest.mark.parametrize("steps", [6, np.int32(6)], ids=["counted", "of unknown length"])
+def test_a_print_of_a_total_and_a_clock_does_not_keep_a_loop_whole(steps):
+    seen = []
+
+    def function(seeds, steps):
+        def step(_, carry):
+            time, state = carry
+            jax.debug.callback(lambda *values: seen.append(list(map(float, values))), time, state.sum(), ordered=True)
+            return 2 * time, jnp.roll(state, 1, axis=1) + time
+
+        time, state = lax.fori_loop(0, steps, step, (1.0, seeds[:, None] * (jnp.arange(256.0) % 2)))
+        return time, state.sum(axis=1)
+
+    tiled = snug.jit(function, temp_limit="256KiB", static_argnums=(1,) * isinstance(steps, int))
+    time, sums = tiled(np.ones(1024, np.float32), steps)
+    jax.effects_barrier()
+    assert seen == [[2**step, 1024 * 256 * (2**step - 0.5)] for step in range(6)]
+    assert time == 64 and sums.tolist() == [256 * 63.5] * 1024
+
+
 @pytest.mark.parametrize(
     "function, unchecked",
     [

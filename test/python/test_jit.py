@@ -119,15 +119,26 @@ def test_a_refusal_carries_the_explanation() -> None:
         snug.jit(two_sorts, temp_limit="4KiB")(normal(256, 256))
 
 
-def test_a_reference_from_outside_is_refused_rather_than_left_unchanged() -> None:
+def test_a_reference_from_outside_is_updated() -> None:
     def bump(reference: Any) -> Any:
         reference[...] += 1
         return reference[...]
 
-    outside = jax.new_ref(jnp.zeros(2))
+    outside, count = jax.new_ref(jnp.zeros(2)), 0
     for function, arguments in (bump, [outside]), (lambda: bump(outside), []), (jax.jit(lambda: bump(outside)), []):
-        with pytest.raises(snug.Unsupported, match="jax.Ref"):
-            snug.jit(function)(*arguments)
+        for jitted in snug.jit(function), snug.jit(function), jax.jit(snug.jit(function)):
+            before, count = outside[...], count + 1
+            assert jitted(*arguments).tolist() == outside[...].tolist() == [count, count]
+            assert before.tolist() == [count - 1, count - 1]
+    assert snug.jit(bump).eval_shape(outside).shape == (2,)
+    with pytest.raises(ValueError, match="Ref|reference"):
+        snug.jit(lambda a, b: bump(a) + bump(b))(outside, outside)
+
+    def loss(x: Any) -> Any:
+        snug.jit(bump)(reference := jax.new_ref(x))
+        return reference[...] ** 2
+
+    assert jax.grad(loss)(2.0) == 6
     assert snug.jit(lambda x: bump(jax.new_ref(x)))(jnp.ones(())) == 2
 
 

@@ -68,7 +68,7 @@ std::vector<Step> singlePasses() {
        [](In c) { return rollScanTrees(c.graph, optionsOf(c)); }},
       {"--pass-expand-small-types", "", "Turn 8-bit floats and narrower types into bytes", Imported,
        [](In c) { return expandSmallTypes(c.graph); }},
-      {"--pass-defer-effects", "", "Move effects out of counted loops, into loops of their own", Prepared,
+      {"--pass-defer-effects", "", "Move effects out of loops, into loops of their own", Prepared,
        [](In c) { return withEffectsDeferred(c.graph).value_or(c.graph); }},
       {"--pass-form-scans", "", "Turn cumulative windows into scans or loops", Imported,
        [](In c) { return formScans(c.graph); }},

@@ -2,7 +2,9 @@
 
 #include "Starts.h"
 
+#include "Moves/LoopMoves.h"
 #include "snug/Fusion/Explicit.h"
+#include "snug/Graph/Effects.h"
 #include "snug/Transforms/OnlineSoftmax.h"
 #include "snug/Transforms/Passes.h"
 #include "snug/Transforms/Updates.h"
@@ -17,6 +19,17 @@ constexpr int64_t kLargestUnreplayed = 32 * kMiB;
 /// The share of the time that memory must cost before the fastest plan gets a second look, and the time it may then
 /// lose.
 constexpr double kRentWorthASearch = 0.1, kAsFast = 1.04;
+
+/// A loop that runs another again would keep that one's first state whole, and neither could be tiled alone.
+Graph withReplaysApart(Graph graph) {
+  for (NodeId id = graph.size() - 1; id >= 0; --id)
+    if (graph[id].op == Op::While && hasEffect(graph[id]))
+      if (std::optional<Graph> sunk = sinkInvariants(graph, GraphTraits(graph), id, /*leastBytes=*/kKiB)) {
+        id = sameLoopIn(*sunk, graph, id);
+        graph = std::move(*sunk);
+      }
+  return graph;
+}
 
 } // namespace
 
@@ -68,7 +81,8 @@ Front *Starts::at(size_t number) {
       if (std::optional<Graph> unrolled = withStackingLoopsUnrolled(graph))
         add(*unrolled, "a scan and its gradient: written out as layers");
       if (std::optional<Graph> deferred = withEffectsDeferred(graph))
-        add(*deferred, "callbacks in a loop: made after it, from a record of their arguments");
+        add(withReplaysApart(std::move(*deferred)),
+            "callbacks in a loop: made after it, from a record of their arguments");
     }
   }
   return number < starts.size() ? &starts[number] : nullptr;

@@ -78,7 +78,7 @@ public:
     if (factor.mostTiles > 0 && !meetsOnlyExtent(factor.mostTiles))
       factor.kind = Factor::Kind::Regrouped;
     if (hasSums) {
-      std::optional<SmallVector<bool, 0>> summed = node.op == Op::For ? findSums() : std::nullopt;
+      std::optional<SmallVector<bool, 0>> summed = isLoop(node.op) && !testsBatch() ? findSums() : std::nullopt;
       if (!summed)
         return std::nullopt;
       factor.summed = std::move(*summed);
@@ -142,10 +142,12 @@ private:
     return onlyDecidesFailure(regions[region].graph, regions[region].users, id);
   }
 
+  bool testsBatch() const { return node.op == Op::While && (testsAny || !regions[0].factors.empty()); }
+
   std::optional<SmallVector<bool, 0>> findSums() const {
     llvm::DenseMap<NodeId, Factor> factors;
-    for (const auto &[id, found] : regions[0].factors)
-      if (!isCheck(0, id))
+    for (const auto &[id, found] : regions.back().factors)
+      if (!isCheck(regions.size() - 1, id))
         factors[id] = found;
     return findSummedCarries(node, factors);
   }

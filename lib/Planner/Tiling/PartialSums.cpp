@@ -13,7 +13,8 @@ constexpr int kMostPasses = 4;
 
 class SumFinder {
 public:
-  SumFinder(const Graph &body, const llvm::DenseMap<NodeId, Factor> &factors) : body(body), factors(factors) {}
+  SumFinder(const Node &loop, const llvm::DenseMap<NodeId, Factor> &factors)
+      : body(*loop.regions.back()), firstCarry(loop.op == Op::For), factors(factors) {}
 
   std::optional<SmallVector<bool, 0>> run() {
     for (int pass = 0; pass < kMostPasses; ++pass) {
@@ -23,7 +24,7 @@ public:
         isLinear &= visit(id);
       SmallVector<bool, 0> summed;
       for (auto [carry, result] : llvm::enumerate(body.results)) {
-        Value parameter{NodeId(carry) + 1, 0};
+        Value parameter{NodeId(carry) + firstCarry, 0};
         if (sums.contains(result))
           sums.insert(parameter);
         summed.push_back(sums.contains(parameter));
@@ -106,6 +107,7 @@ private:
   }
 
   const Graph &body;
+  const NodeId firstCarry;
   const llvm::DenseMap<NodeId, Factor> &factors;
   llvm::DenseSet<Value> sums;
 };
@@ -121,7 +123,14 @@ bool addsNothing(const Graph &graph, Value value) {
 }
 
 std::optional<SmallVector<bool, 0>> findSummedCarries(const Node &loop, const llvm::DenseMap<NodeId, Factor> &factors) {
-  return SumFinder(*loop.regions[0], factors).run();
+  std::optional<SmallVector<bool, 0>> summed = SumFinder(loop, factors).run();
+  if (summed && loop.op == Op::While) {
+    std::vector<bool> isTested = coneOf(*loop.regions[0], loop.regions[0]->results);
+    for (auto [carry, isSummed] : llvm::enumerate(*summed))
+      if (isSummed && isTested[carry])
+        return std::nullopt;
+  }
+  return summed;
 }
 
 } // namespace snug

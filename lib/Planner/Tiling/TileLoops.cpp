@@ -9,8 +9,6 @@
 
 #include <llvm/ADT/Sequence.h>
 
-#include <numeric>
-
 namespace snug {
 namespace {
 
@@ -238,35 +236,42 @@ Graph buildStage(const Graph &graph, const TileGroup &group, const TileGroup::St
 
 Graph spliceStages(const Graph &graph, const TileGroup &group, ArrayRef<const Graph *> stages) {
   // Items are the nodes, then the stages.
-  std::vector<int> makerOf(graph.size());
-  std::iota(makerOf.begin(), makerOf.end(), 0);
-  for (auto [number, stage] : llvm::enumerate(group.stages))
+  llvm::DenseMap<Value, int> deliveredBy;
+  std::vector<SmallVector<int, 1>> stagesEndingAt(graph.size());
+  for (auto [number, stage] : llvm::enumerate(group.stages)) {
     for (Value output : stage.outputs)
-      makerOf[output.node] = graph.size() + int(number);
+      deliveredBy[output] = graph.size() + int(number);
+    stagesEndingAt[stage.outputs.back().node].push_back(graph.size() + int(number));
+  }
   auto needs = [&](int item, llvm::function_ref<void(int)> push) {
     for (Value value : item < graph.size() ? graph[item].operands : group.stages[item - graph.size()].inputs)
-      push(makerOf[value.node]);
+      push(deliveredBy.lookup_or(value, value.node));
   };
 
   Builder b;
   ValueMap map(graph);
+  auto define = [&](Value old, Value made) {
+    map[old.node].resize(graph[old].resultCount());
+    map[old.node][old.result] = made;
+  };
   auto emit = [&](int item) {
     if (item < graph.size()) {
-      map[item] = b.clone(group.nodeOf(graph, item), map(graph[item].operands));
+      for (auto [result, made] : llvm::enumerate(b.clone(group.nodeOf(graph, item), map(graph[item].operands))))
+        if (Value old{item, int(result)}; !deliveredBy.contains(old))
+          define(old, made);
       return;
     }
     const TileGroup::Stage &stage = group.stages[item - graph.size()];
     Values made = b.inlineGraph(*stages[item - graph.size()], map(stage.inputs));
-    for (auto [output, value] : llvm::zip_equal(stage.outputs, made)) {
-      map[output.node].resize(graph[output].resultCount());
-      map[output.node][output.result] = value;
-    }
+    for (auto [output, value] : llvm::zip_equal(stage.outputs, made))
+      define(output, value);
   };
   PostOrder order(graph.size() + stages.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
-    bool endsStage = makerOf[id] != id && group.stages[makerOf[id] - graph.size()].outputs.back().node == id;
-    if (id < graph.parameterCount || group.stays[id] || endsStage)
-      order.visit(makerOf[id], needs, emit);
+    if (id < graph.parameterCount || group.stays[id])
+      order.visit(id, needs, emit);
+    for (int stage : stagesEndingAt[id])
+      order.visit(stage, needs, emit);
   }
   // A tiled loop also stays if its count or status is read, which seldom needs its batch.
   bool repeatsLoop = llvm::any_of(llvm::make_first_range(group.repeated),

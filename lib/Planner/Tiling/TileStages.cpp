@@ -18,6 +18,7 @@
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/Sequence.h>
 
 namespace snug {
 namespace {
@@ -156,11 +157,22 @@ private:
         }
   }
 
+  /// Such as a loop's count, which every tile has in full.
+  static bool isApartFromTiles(const TileGroup::Member &member, int result) {
+    return member.factor.resultDims[result] == kWhole && !member.factor.accumulates(result);
+  }
+
+  bool staysInPart(NodeId id, const TileGroup::Member &member) const {
+    return llvm::any_of(llvm::seq(graph[id].resultCount()), [&](int result) {
+      return isApartFromTiles(member, result) && neededWhole.contains({id, result});
+    });
+  }
+
   bool canBeDelivered(NodeId id, const TileGroup::Member &member) const {
-    for (auto [result, dim] : llvm::enumerate(member.factor.resultDims))
-      if (dim == kWhole && !member.factor.accumulates(int(result)) && neededWhole.contains({id, int(result)}))
-        return false;
-    return member.span == extentOf(graph, graph[id], member.factor);
+    bool sumIsRead = llvm::any_of(llvm::seq(graph[id].resultCount()), [&](int result) {
+      return member.factor.isSummed(result) && neededWhole.contains({id, result});
+    });
+    return (sumIsRead || !staysInPart(id, member)) && member.span == extentOf(graph, graph[id], member.factor);
   }
 
   bool deliversSum(NodeId id, const TileGroup::Member &member) const {
@@ -192,9 +204,9 @@ private:
       return true;
     addToStage(home, id);
     for (Value value{id, 0}; value.result < graph[id].resultCount(); ++value.result)
-      if (isReduced || neededWhole.contains(value))
+      if (isReduced || (neededWhole.contains(value) && !isApartFromTiles(member, value.result)))
         group.stages[home].outputs.push_back(value);
-    return false;
+    return staysInPart(id, member);
   }
 
   /// A halo repeats the elements at the edges of its tile, and a clone is made for every tile.

@@ -24,15 +24,17 @@ class CacheInfo(NamedTuple):
     misses: int
 
 
-@dataclass
+@dataclass(eq=False)
 class _Record:
     memo: "weakref.ref[Memo]"
+    key: Hashable
     bytes: int
     is_code: bool
 
 
 _lock = threading.RLock()
-_records: OrderedDict[tuple[int, Hashable], _Record] = OrderedDict()
+# By identity, since a key has an entry for each leaf of a call and is slow to hash.
+_records: OrderedDict[_Record, None] = OrderedDict()
 _max_bytes = 256 << 20
 _counts = {"hits": 0, "misses": 0}
 
@@ -62,7 +64,7 @@ class Memo:
         with _lock:
             if (entry := self.values.get(key)) is None:
                 return None
-            _records.move_to_end((id(self), key))
+            _records.move_to_end(entry[1])
             _counts["hits"] += entry[1].is_code
             return entry[0]
 
@@ -71,35 +73,36 @@ class Memo:
             _counts["misses"] += is_code
             _evict_down_to(_max_bytes - size if size <= _max_bytes else _max_bytes)
             if size <= _max_bytes:
-                record = _records[id(self), key] = _Record(weakref.ref(self), size, is_code)
+                record = _Record(weakref.ref(self), key, size, is_code)
+                _records[record] = None
                 self.values[key] = value, record
 
     def discard(self, key: Hashable) -> None:
         with _lock:
-            if self.values.pop(key, None):
-                del _records[id(self), key]
+            if entry := self.values.pop(key, None):
+                del _records[entry[1]]
 
     def clear(self) -> None:
         with _lock:
-            for key in self.values:
-                del _records[id(self), key]
+            for _, record in self.values.values():
+                del _records[record]
             self.values.clear()
 
 
 def _evict_down_to(limit: int) -> None:
     total = 0
-    for (owner, key), record in reversed(list(_records.items())):
+    for record in reversed(list(_records)):
         memo = record.memo()
         total += record.bytes if memo else 0
         if memo is None or total > limit:
-            del _records[owner, key]
+            del _records[record]
             if memo:
-                del memo.values[key]
+                del memo.values[record.key]
 
 
 def cache_info() -> CacheInfo:
     with _lock:
-        live = [record for record in _records.values() if record.memo()]
+        live = [record for record in _records if record.memo()]
         return CacheInfo(sum(r.is_code for r in live), sum(r.bytes for r in live), _max_bytes, **_counts)
 
 

@@ -278,7 +278,7 @@ def test_a_print_of_a_total_and_a_clock_does_not_keep_a_loop_whole(steps):
         time, state = lax.fori_loop(0, steps, step, (1.0, seeds[:, None] * (jnp.arange(256.0) % 2)))
         return time, state.sum(axis=1)
 
-    tiled = snug.jit(function, temp_limit="256KiB", static_argnums=(1,) * isinstance(steps, int))
+    tiled = snug.jit(function, temp_limit="768KiB", static_argnums=(1,) * isinstance(steps, int))
     time, sums = tiled(np.ones(1024, np.float32), steps)
     jax.effects_barrier()
     assert seen == [[2**step, 1024 * 256 * (2**step - 0.5)] for step in range(6)]

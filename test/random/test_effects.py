@@ -39,16 +39,21 @@ def with_effects(text, choices):
 
 
 def trace(printed):
-    """The effects of a graph's text in order, with each `for` unrolled, and any other region taken once."""
-    frames = [([], 1)]
+    """The effects of a graph's text in order, with each `for` unrolled, and any other region taken once.
+
+    A `while` whose effects were put off is followed by one that goes on with its later steps. They count as one.
+    """
+    frames = [([], 1, False)]
     for line in printed.splitlines():
+        is_while = " while(" in line
         if line.lstrip().startswith("}"):
-            effects, trips = frames.pop()
-            frames[-1][0].extend(effects * trips)
+            effects, trips, is_while = frames.pop()
+            if not (is_while and frames[-1][0][-len(effects) :] == effects):
+                frames[-1][0].extend(effects * trips)
         if found := re.search(r'target="(e\d+)"', line):
             frames[-1][0].append(found[1])
         if line.endswith("{"):
-            frames.append(([], int(found[1]) if (found := re.search(r"trips=(\d+)", line)) else 1))
+            frames.append(([], int(found[1]) if (found := re.search(r"trips=(\d+)", line)) else 1, is_while))
     return frames[0][0]
 
 

@@ -107,7 +107,8 @@ def reduce_and_find_eigenvalues(a):
         for left in (False, True)
         for right in (False, True)
     ]
-    results += [lax.linalg.schur(square), lax.linalg.schur(square, compute_schur_vectors=False)]
+    # Each Schur vector's phase is free, and builds of LAPACK choose differently.
+    results += map(jnp.abs, [*lax.linalg.schur(square), *lax.linalg.schur(square, compute_schur_vectors=False)])
     results += [jnp.linalg.eigvals(square.at[0, 1, 2].set(np.inf))]
     for x in square, square[..., :1, :1]:
         results += [lax.linalg.hessenberg(x), *(lax.linalg.tridiagonal(x, lower=lower) for lower in (False, True))]

@@ -4,7 +4,6 @@ Needs: pip install optax equinox numpyro flax "transformers<5" scikit-image. The
 Prints a Markdown table, and exits with 1 if any values differ.
 """
 
-import argparse
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +14,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 import optax
-from comparison import Case, largest_error, normal, time_calls
+from comparison import Case, Measured, compare, normal, time_calls
 from numpyro.infer import NUTS, SVI, Trace_ELBO, autoguide
 
 import snug
@@ -197,22 +196,11 @@ CASES = {
 }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=", ".join(CASES))
-    print("| Program | Error | XLA temp MiB | first s | later ms | snug temp MiB | first s | later ms |")
-    print("|---" * 8 + "|")
-    all_agree = True
-    for name in parser.parse_args().names or CASES:
-        function, arguments = CASES[name]()
-        expected, their_times = time_calls(jax.jit(function), arguments)
-        actual, our_times = time_calls(snug.jit(function), arguments)
-        report, error = snug.report(function, *arguments), largest_error(actual, expected)
-        theirs, ours = report.xla_temp_bytes / 2**20, report.temp_bytes / 2**20
-        print(f"| {name} | {error:.0e} | {theirs:.1f} | {their_times} | {ours:.1f} | {our_times} |", flush=True)
-        all_agree &= error <= TOLERANCE
-    return 0 if all_agree else 1
+def measure(function: Any, arguments: tuple[Any, ...]) -> tuple[Measured, Measured]:
+    theirs, ours = time_calls(jax.jit(function), arguments), time_calls(snug.jit(function), arguments)
+    report = snug.report(function, *arguments)
+    return (*theirs, report.xla_temp_bytes), (*ours, report.temp_bytes)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(compare(__doc__, CASES, measure, TOLERANCE))

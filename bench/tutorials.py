@@ -4,14 +4,13 @@ Needs: pip install blackjax ott-jax dynamiqs jax-md gpjax e3nn-jax. Where a tent
 smallest budget that snug finds. Prints a Markdown table, and exits with 1 if any values differ.
 """
 
-import argparse
 import re
 import sys
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from comparison import Case, largest_error, normal, time_calls
+from comparison import Case, Measured, compare, normal, time_calls
 
 import snug
 
@@ -186,23 +185,12 @@ def within(function: Any, arguments: tuple[Any, ...], limit: int) -> tuple[Any, 
     return compiled, compiled.memory_analysis().temp_size_in_bytes
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=", ".join(CASES))
-    print("| Program | Error | XLA temp MiB | first s | later ms | snug temp MiB | first s | later ms |")
-    print("|---" * 8 + "|")
-    all_agree = True
-    for name in parser.parse_args().names or CASES:
-        function, arguments = CASES[name]()
-        by_xla: Any = jax.jit(function).lower(*arguments).compile()
-        theirs = by_xla.memory_analysis().temp_size_in_bytes
-        by_snug, ours = within(function, arguments, theirs // 10)
-        (expected, their_times), (actual, our_times) = (time_calls(each, arguments) for each in (by_xla, by_snug))
-        error = largest_error(actual, expected)
-        print(f"| {name} | {error:.0e} | {theirs / 2**20:.1f} | {their_times} | {ours / 2**20:.1f} | {our_times} |")
-        all_agree &= error <= TOLERANCE
-    return 0 if all_agree else 1
+def measure(function: Any, arguments: tuple[Any, ...]) -> tuple[Measured, Measured]:
+    by_xla: Any = jax.jit(function).lower(*arguments).compile()
+    theirs = by_xla.memory_analysis().temp_size_in_bytes
+    by_snug, ours = within(function, arguments, theirs // 10)
+    return (*time_calls(by_xla, arguments), theirs), (*time_calls(by_snug, arguments), ours)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(compare(__doc__, CASES, measure, TOLERANCE))

@@ -18,8 +18,12 @@ def _bare(body: Any) -> Any:
     return _bare(body.jaxpr) if isinstance(body, Program) else getattr(body, "jaxpr", body)
 
 
+def is_reference(aval: Any) -> bool:
+    return isinstance(aval, jax.ref.AbstractRef)
+
+
 def has_references(variables: Any) -> bool:
-    return any(isinstance(variable.aval, jax.ref.AbstractRef) for variable in variables)
+    return any(is_reference(variable.aval) for variable in variables)
 
 
 def _bodies(eqn: Any) -> list[Any]:

@@ -14,11 +14,12 @@ from snug._cache import Memo
 from snug._command import Options
 from snug._constants import with_leading_arguments
 from snug._devices import site_of_call
+from snug._equations import is_reference
 from snug._errors import Unsupported
 from snug._leaves import signature_of, type_of
 from snug._primitive import call
 from snug._program import Program, placeholder, trace_context
-from snug._references import call_with_references, is_reference, returning_references
+from snug._references import call_with_references, returning_references
 from snug._stages import Lowered, Traced
 
 Function = Callable[..., Any]

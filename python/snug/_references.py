@@ -9,10 +9,6 @@ from snug._primitive import call
 from snug._program import Program
 
 
-def is_reference(aval: Any) -> bool:
-    return isinstance(aval, jax.ref.AbstractRef)
-
-
 def returning_references(function: Callable[..., Any], positions: Sequence[int]) -> Callable[..., Any]:
     """Takes arrays at those positions, and returns the function's results and what it left in them."""
 

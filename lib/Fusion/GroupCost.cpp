@@ -23,18 +23,21 @@ double matrixSpeed(const Graph &graph, const Node &node, const Processor &proces
   DType factors = graph.shapeOf(node.operands[0]).type;
   if (isHalf(factors))
     return factors == DType::F16 ? processor.f16Speed : processor.bf16Speed;
+  if (isInteger(factors))
+    return byteWidth(factors) == 1 ? processor.byteSpeed : 1;
   Precision precision = node.op == Op::Dot ? node.as<DotAttrs>().precision : node.as<ConvolutionAttrs>().precision;
   return precision == Precision::Tf32 && factors == DType::F32 ? processor.tf32Speed : 1;
 }
 
 void addContraction(const Graph &graph, const Node &node, const Machine &machine, GroupCost &cost) {
   ProductSize size = productSizeOf(graph, node);
-  DType type = node.shape().type;
-  ProductPrice price = machine.processor.priceProduct(machine.processor, size, type);
+  DType type = node.shape().type, factors = type == DType::F64 ? type : graph.shapeOf(node.operands[0]).type;
+  ProductPrice price = machine.processor.priceProduct(machine.processor, size, factors);
   // A convolution's vectors run along its features, however few.
-  double lanesUsed = node.op == Op::Convolution && machine.processor.hasHostThreads
-                         ? std::min(1.0, double(std::min(size.rows, size.columns) * byteWidth(type)) / 64)
-                         : 1;
+  double lanesUsed =
+      node.op == Op::Convolution && machine.processor.hasHostThreads
+          ? std::min(1.0, double(std::min(size.rows, size.columns) * std::max<int64_t>(byteWidth(type), 4)) / 64)
+          : 1;
   cost.flops += 2 * size.terms();
   cost.seconds +=
       2 * size.terms() * machine.flop(type) / lanesUsed * price.effort / matrixSpeed(graph, node, machine.processor);

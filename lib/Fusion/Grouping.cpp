@@ -3,6 +3,7 @@
 #include "snug/Fusion/Grouping.h"
 
 #include "Use.h"
+#include "snug/Graph/DimMap.h"
 #include "snug/Support/Hash.h"
 
 #include <llvm/ADT/DenseMap.h>

@@ -54,7 +54,7 @@ void classifyFold(const Graph &graph, const Node &node, bool broadcasts, Traits 
   traits.ownCost = isProduct ? 1 : costOfRegion(*node.regions[0]);
   if (traits.role == Role::Map) {
     traits.ownCost *= float(count);
-  } else if (isProduct && isFloat(node.shape().type)) {
+  } else if (isProduct && (isFloat(node.shape().type) || isSummedInWords(node))) {
     ProductSize size = productSizeOf(graph, node);
     int64_t side = std::min(size.rows, size.columns);
     traits.isContraction =

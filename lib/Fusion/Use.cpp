@@ -9,10 +9,6 @@
 
 namespace snug {
 
-Dims withoutUnits(ArrayRef<int64_t> dims) {
-  return Dims(llvm::make_filter_range(dims, [](int64_t d) { return d != 1; }));
-}
-
 Path pathThrough(const Graph &graph, const Node &node, Path path, size_t operand) {
   path = mixHash(mixHash(path, uint64_t(node.op) << 32 | operand), withoutUnits(node.shape().dims));
   path = mixHash(path, withoutUnits(graph.shapeOf(node.operands[operand]).dims));

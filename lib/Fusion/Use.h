@@ -21,8 +21,6 @@ struct Use {
   double points = 0;
 };
 
-Dims withoutUnits(ArrayRef<int64_t> dims);
-
 /// The path to an operand's element, given the path to the node's.
 Path pathThrough(const Graph &graph, const Node &node, Path path, size_t operand);
 

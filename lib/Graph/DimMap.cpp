@@ -233,6 +233,10 @@ bool IterationDim::isAligned() const {
 
 SmallVector<IterationDim, 4> dimMapOf(const Graph &graph, const Node &node) { return DimMapper(graph, node).run(); }
 
+Dims withoutUnits(ArrayRef<int64_t> dims) {
+  return Dims(llvm::make_filter_range(dims, [](int64_t d) { return d != 1; }));
+}
+
 SmallVector<ReshapeGroup, 4> reshapeGroups(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
   SmallVector<ReshapeGroup, 4> groups;
   int64_t taken = 1, given = 1;

@@ -7,10 +7,14 @@
 namespace snug {
 namespace {
 
-/// The parameter that a region's result is, or is an update of; else -1.
+/// The parameter that a region's result is, or is an update or a map of; else -1.
 int updatedParameter(const Graph &region, int result) {
   Value value = region.results[result];
-  while (llvm::is_contained({Op::DynamicUpdateSlice, Op::Scatter, Op::For, Op::While}, region[value].op))
+  auto updates = [&](const Node &node) {
+    return llvm::is_contained({Op::DynamicUpdateSlice, Op::Scatter, Op::For, Op::While}, node.op) ||
+           (node.op == Op::Elementwise && region.shapeOf(node.operands[0]) == node.shape());
+  };
+  while (updates(region[value]))
     value = region[value].operands[value.result];
   return value.node < region.parameterCount ? value.node : -1;
 }

@@ -2,6 +2,7 @@
 
 #include "ParetoFront.h"
 
+#include "Moves/SkipTrips.h"
 #include "Search/Starts.h"
 #include "snug/Fusion/ElementEmitter.h"
 #include "snug/Fusion/KernelFormation.h"
@@ -55,7 +56,7 @@ Setting settingOf(const Signature &signature, const Target &target, Measure meas
 class ParetoFront {
 public:
   ParetoFront(const PreparedModule &module, const PlanOptions &options, Measure measure)
-      : module(module), options(options), estimator(options.target, measure), fronts(estimator),
+      : module(module), options(options), estimator(options.target, measure, options.strictMath), fronts(estimator),
         setting(settingOf(module.signature, options.target, measure)),
         starts(module.entry, module.withoutCheckpoints, setting, options.forTransforms(), estimator, fronts),
         phases(splitAtTotals(module.withoutCheckpoints ? *module.withoutCheckpoints : module.entry)) {
@@ -131,11 +132,12 @@ private:
     return {both};
   }
 
-  Plan finish(const Draft &draft) const {
+  Plan finish(const Draft &draft) {
     Plan plan{.graph = settlePinnedSumsThroughout(draft.graph),
               .moves = draft.moves,
               .seconds = draft.seconds,
               .flops = draft.flops};
+    plan.graph = withTripsSkipped(std::move(plan.graph), setting, estimator, plan.moves);
     verifyGraph(plan.graph, Form::Explicit, "the planner");
     plan.program =
         bufferize(plan.graph, module.signature, options.target, [&](const Graph &graph, RegionContext context) {

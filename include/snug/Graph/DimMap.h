@@ -50,6 +50,8 @@ struct IterationDim {
 /// Empty for control flow, whose dimensions depend on its regions.
 SmallVector<IterationDim, 4> dimMapOf(const Graph &graph, const Node &node);
 
+Dims withoutUnits(ArrayRef<int64_t> dims);
+
 /// Dimensions that a reshape regroups among themselves. Unit dimensions are in no group.
 struct ReshapeGroup {
   Dims from, to;

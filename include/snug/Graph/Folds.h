@@ -14,6 +14,11 @@ struct ProductSize {
 };
 ProductSize productSizeOf(const Graph &graph, const Node &node);
 
+/// Whether a Dot or Convolution of integers is summed in S32, whose low bits are those of any narrower sum.
+inline bool isSummedInWords(const Node &product) {
+  return isInteger(product.shape().type) && byteWidth(product.shape().type) <= 4;
+}
+
 /// How many elements a Reduce, ReduceWindow, Dot or Convolution folds into each one of its result.
 int64_t foldedCount(const Graph &graph, const Node &node);
 

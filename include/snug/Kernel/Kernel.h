@@ -83,7 +83,7 @@ struct LoopKernel {
   bool operator==(const LoopKernel &) const = default;
 };
 
-/// Dots and convolutions of floats that are worth a micro-kernel: accumulator 0 is the sum of `lhs * rhs` over the
+/// Dots and convolutions that are worth a micro-kernel: accumulator 0 is the sum of `lhs * rhs` over the
 /// reduced axes. A parallel axis is a row axis if `rhs` does not depend on it, else a column axis if `lhs` does not,
 /// else a batch axis. There is at least one row, one column and one reduced axis, and there may be several of each.
 /// The factors are often plain loads with linear indices, but may be any expressions. Stores have no mask or combiner,
@@ -92,7 +92,7 @@ struct ContractionKernel {
   std::vector<Axis> axes;
   std::vector<Expr> exprs;
   ExprId lhs = kNoExpr, rhs = kNoExpr;
-  /// Of the factors and the sum: F32 or F64. Half-precision factors are a Convert to F32.
+  /// Of the factors and the sum: F32, F64 or S32. Narrower factors are a Convert to it.
   DType type = DType::F32;
   std::vector<Store> stores;
   /// If present, the bits of a sum must not depend on the rows, the columns or how the factors are made. They were of

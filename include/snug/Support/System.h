@@ -11,9 +11,9 @@
 #include <stdint.h>
 
 #ifdef __x86_64__
-enum { FUTEX_SYSTEM_CALL = 202 };
+enum { FUTEX_SYSTEM_CALL = 202, ARCH_PRCTL_SYSTEM_CALL = 158, REQUEST_STATE = 0x1023, TILE_DATA = 18 };
 #else
-enum { FUTEX_SYSTEM_CALL = 98 };
+enum { FUTEX_SYSTEM_CALL = 98, AT_HWCAP = 16, AT_HWCAP2 = 26, HWCAP_ASIMDDP = 1 << 20, HWCAP2_BF16 = 1 << 14 };
 #endif
 enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129, CLOCK_MONOTONIC = 1, SIG_SETMASK = 2 };
 enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, OPEN_READ_ONLY_CLOSE_ON_EXEC = 0x80000, RESOLVE_NOW = 2 };
@@ -31,6 +31,7 @@ int clock_gettime(int clock, Time *time);
 int close(int file);
 void *dlopen(const char *file, int mode);
 void *dlsym(void *library, const char *name);
+unsigned long getauxval(unsigned long type);
 char *getenv(const char *name);
 int getpid(void);
 int open(const char *path, int flags, ...);

@@ -19,14 +19,28 @@ using AxisGroup = SmallVector<int, 4>;
 struct ContractionSchedule {
   cpu::ContractionPlan plan;
   ExprId a = kNoExpr, b = kNoExpr;
+  /// The loads whose arrays are prefetched, if any.
+  ExprId nextA = kNoExpr, nextB = kNoExpr;
   AxisGroup batch, rows, columns, depth;
   /// A rough count, for one matrix of the batch.
   double cycles = 0;
 };
 
+/// What code generation knows of the processor. A kernel's workspace is enough for any.
+struct CpuTuning {
+  static constexpr int64_t kCacheSizes[] = {int64_t(1) << 19, int64_t(1) << 20, int64_t(1) << 21};
+
+  cpu::Terms terms = cpu::Terms::OfSums;
+  /// Of one core's L2 cache: one of those sizes.
+  int64_t cacheBytes = kCacheSizes[1];
+};
+
+/// The ways to hold a product's factors, the fastest first. Every processor multiplies the last.
+SmallVector<cpu::Terms, 3> possibleTerms(const ContractionKernel &body);
+
 /// With `inBounds`, the schedule may be used only if factors that are guarded loads stay inside their slots. Both
-/// schedules give the same bits.
-ContractionSchedule scheduleContraction(const Kernel &kernel, bool inBounds);
+/// schedules give the same bits, and so do all sizes of cache.
+ContractionSchedule scheduleContraction(const Kernel &kernel, bool inBounds, CpuTuning tuning = {});
 ProductPrice priceCpuProduct(const Processor &, const ProductSize &size, DType type);
 
 cpu::SortPlan planSort(const Kernel &kernel);

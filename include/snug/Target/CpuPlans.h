@@ -44,20 +44,38 @@ enum class Feed : int64_t {
   ComputedByColumns, ///< The same, along columns.
 };
 
+/// What the factors of a product are held as while they are multiplied. All but the first are packed for a matrix unit,
+/// with the neighbouring terms of a sum sharing a word of 32 bits.
+enum class Terms : int64_t { OfSums, BF16, F16, Bytes, Shorts, Words };
+
+/// The elements that are fetched from memory while the block before them is multiplied.
+struct Prefetch {
+  /// 0 for none.
+  int64_t elementBytes = 0;
+  MatrixLayout layout;
+};
+
 /// C[rows, columns] = A[rows, depth] B[depth, columns], with vectors along the columns.
 struct ContractionPlan {
   /// Rows that are fed and finished together: a multiple of every register tile's height.
   static constexpr int64_t kRowGroup = 48;
-  /// The most terms that are summed in a register before they join the rest.
-  static constexpr int64_t kMostDepth = 384;
+  /// The most terms, or words of them, that are summed in a register before they join the rest.
+  static constexpr int64_t kMostDepth = 384, kMostWords = 256;
   /// Few enough for the hardware to prefetch each.
   static constexpr int64_t kStreamedRows = 32;
 
+  /// Packed terms are staged this many lines, or words, at a time, and at most this many bytes of words across.
+  static constexpr int64_t kStaged = 16, kWidestStage = 1024;
+
+  /// Of a sum.
   int64_t elementBytes = 0;
+  Terms terms = Terms::OfSums;
+  /// Whether A's bytes are fed with their top bit flipped, because the unit takes them with the other signedness.
+  int64_t flipsA = 0;
   int64_t batch = 1, rows = 1, columns = 1, depth = 1;
   /// One task works on one block of C. Each block but the last has whole vectors.
   int64_t rowBlock = 0, columnBlock = 0, depthBlock = 0;
-  /// How much of B's depth is held at once: one block, or all of it.
+  /// How much of B's depth is held at once: some whole blocks, or all of it.
   int64_t depthSpan = 0;
   /// The terms come in runs of this many, which are evenly spaced in each factor that is read in place.
   int64_t depthRun = 0;
@@ -66,13 +84,19 @@ struct ContractionPlan {
   Feed aFeed = Feed::InPlace, bFeed = Feed::InPlace;
   /// Whether unfinished sums may be kept in C, and whether finished ones are simply stored there.
   int64_t parksInResult = 0, storesDirectly = 0;
-  /// Whether the next block of a factor is fetched from memory while this one is multiplied.
-  int64_t prefetchesA = 0, prefetchesB = 0;
+  /// Whether sums are transposed to be finished, since the result lies along the rows.
+  int64_t finishesByColumns = 0;
+  Prefetch nextA, nextB;
   MatrixLayout a, b, c;
 
+  constexpr bool isPacked() const { return terms != Terms::OfSums; }
+  constexpr int64_t termBytes() const {
+    return terms == Terms::Bytes ? 1 : terms == Terms::OfSums || terms == Terms::Words ? elementBytes : 2;
+  }
   constexpr int64_t groupRows() const { return rows < kRowGroup ? rows : kRowGroup; }
+  constexpr int64_t blocksInSpan() const { return (depthSpan + depthBlock - 1) / depthBlock; }
   constexpr int64_t blockRowBytes() const { return wholeLines(columnBlock * elementBytes); }
-  constexpr int64_t depthBytes() const { return wholeLines(depthBlock * elementBytes); }
+  constexpr int64_t depthBytes() const { return wholeLines(depthBlock * termBytes()); }
   constexpr bool parksInWorkspace() const { return depth > depthSpan && !parksInResult && depthParts == 1; }
 
   constexpr bool packsAByColumns() const { return aFeed == Feed::Copied || aFeed == Feed::ComputedByColumns; }
@@ -81,16 +105,23 @@ struct ContractionPlan {
   /// Says which part of B a worker holds.
   constexpr int64_t tagBytes() const { return readsBInPlace() ? 0 : kLineBytes; }
   constexpr int64_t packedABytes() const {
+    if (isPacked())
+      return kRowGroup * depthBytes();
     if (aFeed == Feed::InPlace)
       return 0;
     return packsAByColumns() ? depthBlock * wholeLines(groupRows() * elementBytes) : groupRows() * depthBytes();
   }
   constexpr int64_t packedBBytes() const {
     int64_t row = blockRowBytes(), panels = (row + kPanelBytes - 1) / kPanelBytes;
-    return readsBInPlace() ? 0 : depthSpan * (panels == 1 ? row : panels * kPanelBytes);
+    int64_t words = isPacked() ? blocksInSpan() * depthBytes() / elementBytes : depthSpan;
+    return readsBInPlace() ? 0 : words * (panels == 1 ? row : panels * kPanelBytes);
   }
-  /// For one vector's worth of B's columns on their way to being transposed, or for the sums of streamed rows.
+  /// What is noted about each block of packed terms of B.
+  constexpr int64_t surveyBytes() const { return isPacked() ? blocksInSpan() * blockRowBytes() : 0; }
+  /// For a part of a factor on its way to being transposed or interleaved, or for the sums of streamed rows.
   constexpr int64_t stagingBytes() const {
+    if (isPacked())
+      return kStaged * kWidestStage;
     if (bFeed == Feed::Streamed)
       return groupRows() * blockRowBytes();
     return bFeed == Feed::ComputedByColumns ? kLineBytes / elementBytes * depthBytes() : 0;
@@ -99,7 +130,7 @@ struct ContractionPlan {
     return blockRowBytes() * (parksInWorkspace() ? rowBlock : storesDirectly || depthParts > 1 ? 0 : groupRows());
   }
   constexpr int64_t workerBytes() const {
-    return tagBytes() + packedABytes() + packedBBytes() + stagingBytes() + sumBytes();
+    return tagBytes() + packedABytes() + packedBBytes() + surveyBytes() + stagingBytes() + sumBytes();
   }
   /// One copy of C for each part of the depth.
   constexpr int64_t sharedBytes() const { return depthParts > 1 ? depthParts * rows * blockRowBytes() : 0; }

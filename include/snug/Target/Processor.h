@@ -59,7 +59,7 @@ struct Processor {
   /// One addition's worth of work on 32 bits, half of a multiply-add in a contraction, and starting a kernel.
   double operationSeconds, flopSeconds, launchSeconds;
   /// How many times faster matrix units multiply factors of each type, or F32 factors that may be rounded to tf32.
-  double f16Speed = 1, bf16Speed = 1, tf32Speed = 1;
+  double f16Speed = 1, bf16Speed = 1, byteSpeed = 1, tf32Speed = 1;
   /// What F64 work costs beside F32's, for a rewrite that would add some.
   double wideCost;
 

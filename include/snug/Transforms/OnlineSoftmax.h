@@ -23,4 +23,7 @@ namespace snug {
 /// if there is none. It rounds differently, and treats infinities alike.
 std::optional<Graph> withOnlineSoftmax(const Graph &graph);
 
+/// The same for a tile of rows, of any length from two blocks on. It leaves regions alone.
+std::optional<Graph> withSoftmaxInBlocks(Graph tile, int64_t block);
+
 } // namespace snug

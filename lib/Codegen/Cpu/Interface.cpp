@@ -3,6 +3,7 @@
 #include "Interface.h"
 
 #include "../CpuRuntime/Entry.h"
+#include "Library/MatrixUnits.h"
 #include "StepEmitter.h"
 #include "snug/Support/Arithmetic.h"
 
@@ -63,6 +64,14 @@ llvm::Function *defineShorterRun(Unit &unit, const std::string &name, llvm::Func
   return run;
 }
 
+uint32_t extensionsUsedBy(const Program &program, const Isa &isa) {
+  uint32_t extensions = 0;
+  for (const Kernel &kernel : program.kernels)
+    if (const auto *product = std::get_if<ContractionKernel>(&kernel.body))
+      extensions |= chooseMatrixUnit(*product, isa).extension;
+  return extensions;
+}
+
 void defineRun(StepTables &tables, const std::string &name, llvm::Function *steps) {
   Unit &unit = tables.unit;
   llvm::PointerType *pointer = llvm::PointerType::get(unit.context, 0);
@@ -78,7 +87,9 @@ void defineRun(StepTables &tables, const std::string &name, llvm::Function *step
   KernelBuilder k(kNoKernel, unit.isa, run);
   llvm::IRBuilder<> &b = k.b;
 
-  k.returnIf(b.CreateIsNull(k.callRuntime("snug_cpu_is_supported", integer, {})), b.getInt32(SNUG_MISSING_CPU_FEATURE));
+  Ir extensions = b.getInt32(extensionsUsedBy(tables.program, unit.isa));
+  k.returnIf(b.CreateIsNull(k.callRuntime("snug_cpu_is_supported", integer, {extensions})),
+             b.getInt32(SNUG_MISSING_CPU_FEATURE));
   if (calls)
     k.returnIf(b.CreateIsNull(run->getArg(5)), b.getInt32(SNUG_NO_HANDLER));
   if (tables.program.footprint.tempBytes > 0)

@@ -4,8 +4,9 @@
 
 #include "snug/Codegen/Cpu/Abi.h"
 
-/// Whether this processor and its kernel run the instruction set that the runtime was compiled for.
-int32_t snug_cpu_is_supported(void);
+/// Whether this processor and its kernel run the instruction set that the runtime was compiled for, and these
+/// of `SnugExtension`.
+int32_t snug_cpu_is_supported(uint32_t extensions);
 
 /// Called once at the start of a run. Returns how many threads it may use: from 1 to `planned`.
 int64_t snug_start_threads(int64_t requested, int64_t planned);

@@ -50,7 +50,17 @@ struct Lookahead {
   }
 };
 
-template <typename T> struct Product {
+/// Where a block of sums goes, and what to fetch meanwhile.
+template <typename T> struct Destination {
+  /// If null, the sum is stored as it is.
+  const T *in;
+  const int64_t *inRows;
+  T *out;
+  const int64_t *outRows;
+  Lookahead nextA = {}, nextB = {};
+};
+
+template <typename T> struct Product : Destination<T> {
   int64_t rows, columns;
   const TermRun *terms, *termsEnd;
   /// From one term of a run to the next.
@@ -60,16 +70,10 @@ template <typename T> struct Product {
   /// Whole vectors are read. Each panel of `kPanelColumns` starts `panelStride` after the one before.
   const T *b;
   int64_t panelStride;
-  /// If null, the sum is stored as it is.
-  const T *in;
-  const int64_t *inRows;
-  T *out;
-  const int64_t *outRows;
   T sign;
   /// If not null, each sum goes on from here and not from 0.
   const T *start = nullptr;
   const int64_t *startRows = nullptr;
-  Lookahead nextA = {}, nextB = {};
 };
 
 template <typename T> void multiply(Product<T> &product);
@@ -81,6 +85,11 @@ void copyRows(T *to, int64_t toStride, const T *from, const int64_t *fromRows, i
 /// to[j * toStride + i] = from[fromRows[i] + j], for at most one vector of rows i. Writes zeros up to a whole vector.
 template <typename T>
 void transposeIn(T *to, int64_t toStride, const T *from, const int64_t *fromRows, int64_t rows, int64_t columns);
+/// The same for integers, whose bits are only moved.
+inline void transposeIn(uint32_t *to, int64_t toStride, const uint32_t *from, const int64_t *fromRows, int64_t rows,
+                        int64_t columns) {
+  transposeIn(reinterpret_cast<float *>(to), toStride, reinterpret_cast<const float *>(from), fromRows, rows, columns);
+}
 /// The reverse: to[toRows[i] + j] = from[j * fromStride + i].
 template <typename T>
 void transposeOut(T *to, const int64_t *toRows, const T *from, int64_t fromStride, int64_t rows, int64_t columns);

@@ -77,9 +77,8 @@ public:
                        .bStep = kWidth<T>,
                        .aRows = mRows,
                        .panelStride = kPanelColumns<T>,
-                       .inRows = resultRows,
-                       .outRows = resultRows,
                        .sign = -1};
+    product.inRows = product.outRows = resultRows;
     for (int64_t i = 0; i < rows; i += kGroup, result += kGroup * resultStride)
       for (int64_t k = 0; k < depth; k += kSteps) {
         product.rows = min(kGroup, rows - i);

@@ -53,7 +53,10 @@ public:
   IrValues choose(Ir condition, ArrayRef<Ir> x, ArrayRef<Ir> y);
   /// `function(x..., y...)`
   IrValues combine(const ScalarFunction &function, ArrayRef<Ir> x, ArrayRef<Ir> y);
-  Ir fma(Ir x, Ir y, Ir addend) { return b.CreateIntrinsic(llvm::Intrinsic::fma, {x->getType()}, {x, y, addend}); }
+  Ir fma(Ir x, Ir y, Ir addend) {
+    return x->getType()->isIntegerTy() ? b.CreateAdd(b.CreateMul(x, y), addend)
+                                       : b.CreateIntrinsic(llvm::Intrinsic::fma, {x->getType()}, {x, y, addend});
+  }
   /// The cosine and sine of `halfTurns` times pi.
   std::pair<Ir, Ir> cosSinPi(Ir halfTurns);
 

@@ -189,6 +189,8 @@ DType ElementEmitter::accumulatorType(const Node &node, int result) const {
   // A sum in order has no blocks or lanes to keep its error from growing with its length.
   constexpr int64_t kLongestNarrowChain = 512;
   DType type = node.shapes[result].type;
+  if (isProduct(node) && isSummedInWords(node))
+    return DType::S32;
   if (node.rounding == Rounding::InOrder && simpleFoldOf(node) && foldedCount(graph, node) > kLongestNarrowChain)
     return DType::F64;
   return isHalf(type) && simpleFoldOf(node) ? DType::F32 : type;

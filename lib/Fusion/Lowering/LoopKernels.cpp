@@ -21,6 +21,9 @@ Precision precisionOf(const Node &node) {
 /// The kernel as a contraction, if its one sum of products still has rows and columns.
 std::optional<ContractionKernel> asContraction(const LoopKernel &loop) {
   const Expr &term = loop.exprs[loop.reductions[0].inputs[0]];
+  // The bounds of integers may have folded the product away.
+  if (!term.is(ScalarOp::Mul))
+    return std::nullopt;
   ContractionKernel kernel{
       .axes = loop.axes, .lhs = term.operands[0], .rhs = term.operands[1], .type = term.type, .stores = loop.stores};
   bool hasRows = false, hasColumns = false;

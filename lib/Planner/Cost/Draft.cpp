@@ -5,6 +5,7 @@
 #include "MemoryModel.h"
 #include "snug/Fusion/GroupCost.h"
 #include "snug/Fusion/KernelFormation.h"
+#include "snug/Transforms/Masks.h"
 #include "snug/Transforms/Pinning.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -108,6 +109,13 @@ Cost Estimator::ofRegion(const Region &region, const Setting &setting) {
   return estimate;
 }
 
+std::optional<Graph> Estimator::skippingBodyOf(const Node &node) const {
+  // On a device, a branch costs more launches than a tile has.
+  if (node.op != Op::For || node.as<ForAttrs>().workers > 1 || !processor.hasHostThreads)
+    return std::nullopt;
+  return withMaskedTripsSkipped(*node.regions[0], node.as<ForAttrs>().trips, strictMath);
+}
+
 Cost Estimator::ofControlFlow(const Node &node, const Setting &setting) {
   Cost total;
   for (auto [number, region] : llvm::enumerate(node.regions)) {
@@ -122,6 +130,11 @@ Cost Estimator::ofControlFlow(const Node &node, const Setting &setting) {
     total.peakBytes = std::min(total.peakBytes, kMostBytes / workers) * framesOf(node);
     if (workers > 1)
       total.seconds += Machine::kForkAndJoin / rounds;
+    else if (!skips.contains(node.regions[0].get()))
+      skips[node.regions[0].get()] = {node.regions[0], skippingBodyOf(node).has_value()};
+    // Which trips a mask leaves is known only as they run. A triangle leaves these.
+    if (workers == 1 && skips[node.regions[0].get()].second)
+      repeats = rounds = (repeats + 1) / 2;
   }
   return {total.seconds * rounds, total.flops * repeats, total.peakBytes};
 }

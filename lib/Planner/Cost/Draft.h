@@ -94,7 +94,8 @@ enum class Measure : uint8_t { Arena, LargestBuffer };
 
 class Estimator {
 public:
-  Estimator(const Target &target, Measure measure) : processor(target.priced()), measure(measure), target(target) {}
+  Estimator(const Target &target, Measure measure, bool strictMath = false)
+      : processor(target.priced()), measure(measure), strictMath(strictMath), target(target) {}
 
   DraftRef draft(Region region, const Setting &setting, std::vector<Move> moves = {});
   DraftRef draft(Graph graph, const Setting &setting, std::vector<Move> moves = {}) {
@@ -108,8 +109,12 @@ public:
     return node.op == Op::For && measure == Measure::Arena ? node.as<ForAttrs>().workers : 1;
   }
 
+  /// A For's body as it will run, if that skips the trips that a mask removes.
+  std::optional<Graph> skippingBodyOf(const Node &node) const;
+
   const Processor &processor;
   const Measure measure;
+  const bool strictMath;
   /// Nodes estimated so far: a clock that is the same on every machine.
   int64_t work = 0;
   /// Set when a search for a smaller draft stops with moves left to try.
@@ -124,6 +129,7 @@ private:
 
   /// The weak pointer keeps the address from being reused.
   llvm::DenseMap<std::pair<const Graph *, int>, std::pair<std::weak_ptr<const Graph>, Cost>> regions;
+  llvm::DenseMap<const Graph *, std::pair<std::weak_ptr<const Graph>, bool>> skips;
 };
 
 } // namespace snug

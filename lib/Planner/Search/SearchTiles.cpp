@@ -3,10 +3,13 @@
 #include "Search.h"
 
 #include "Tiling/InPlace.h"
+#include "snug/Fusion/Explicit.h"
 #include "snug/Support/Hash.h"
+#include "snug/Transforms/OnlineSoftmax.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SetVector.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 #include <cmath>
@@ -36,6 +39,10 @@ constexpr int64_t kFewestLooseUnits = 64;
 constexpr double kWorthwhileShrink = 0.85;
 /// Times this close are noise, and the smaller loop wins.
 constexpr double kSmallerMayTake = 1.005, kLargerMustTake = 0.99;
+
+/// A tile of this many rows repays the packing of a product's other factor, and its square stays in the L2 cache.
+/// Half as many serve where there would be few such tiles.
+constexpr int64_t kTallTile = 256, kFewestTallTiles = 8;
 
 /// A tile size near `wanted` that leaves nothing over, and is whole vectors, if there is one.
 int64_t roundTile(int64_t wanted, int64_t units, int64_t parts) {
@@ -77,7 +84,18 @@ public:
                         evaluate(best)->peakBytes > allowance))
       if (Tiling inTurn = climb(1); isBetter(inTurn, best))
         best = inTurn;
-    return {best, evaluate(best)};
+    std::pair chosen(best, evaluate(best));
+    if (!chainsWideProducts())
+      return chosen;
+    int64_t rows = group.units < kFewestTallTiles * kTallTile ? kTallTile / 2 : kTallTile;
+    for (int each : llvm::SmallSetVector<int, 2>(llvm::from_range, std::array{workers, 1})) {
+      Tiling tall{roundTile(rows, group.units, hasAccumulators(group, stage) ? each : 1), each};
+      for (bool isOnline : {false, true})
+        if (DraftRef blocked = tall.units * each <= group.units ? inBlocks(tall, isOnline) : nullptr;
+            blocked && isBetter(blocked, chosen.second))
+          chosen = {tall, blocked};
+    }
+    return chosen;
   }
 
   DraftRef evaluate(Tiling tiling) {
@@ -99,8 +117,56 @@ private:
     return stage.nodes.size() * group.stages.size() <= kLongestNestedStage && search.depth < kDeepestNesting;
   }
 
-  bool isBetter(Tiling a, Tiling b) {
-    DraftRef first = evaluate(a), second = evaluate(b);
+  /// Whether the stage makes a product with long rows and multiplies again. Tiles that fit the cache then have so few
+  /// rows that they do little but read the other factors.
+  bool chainsWideProducts() const {
+    auto isProduct = [&](NodeId id) { return graph[id].op == Op::Dot; };
+    auto isWide = [&](NodeId id) {
+      const Factor &factor = group.members.find(id)->second.factor;
+      int64_t width = graph[id].shape().elements() / group.units;
+      return isProduct(id) && factor.kind == Factor::Kind::Parallel &&
+             (factor.operands[0].dim == kWhole) != (factor.operands[1].dim == kWhole) && width >= 2 * kTallTile &&
+             width <= 2 * productSizeOf(graph, graph[id]).columns * productSizeOf(graph, graph[id]).rows / group.units;
+    };
+    return search.estimator.processor.hasHostThreads && group.units >= 2 * kTallTile && mayNest() &&
+           llvm::count_if(stage.nodes, isProduct) > 1 && llvm::any_of(stage.nodes, isWide);
+  }
+
+  /// A loop over tall tiles, each of which is cut along its rows in turn. Null if it is to be online but has no
+  /// softmax.
+  DraftRef inBlocks(Tiling tall, bool isOnline) {
+    Graph loops = buildStage(graph, group, stage, tall);
+    std::vector<Move> moves;
+    if (isOnline) {
+      if (!streamSoftmaxes(loops, tall.units))
+        return nullptr;
+      moves.push_back({graph[stage.outputs.back()].source, "a softmax: made in blocks, with a running maximum"});
+    }
+    llvm::SaveAndRestore nested(search.depth, search.depth + 1);
+    return search.speedUpRegions(search.estimator.draft(std::move(loops), setting, std::move(moves)), setting,
+                                 kNoLimit);
+  }
+
+  /// In the bodies of the stage's loops. Says whether there was any.
+  static bool streamSoftmaxes(Graph &loops, int64_t block) {
+    bool changed = false;
+    for (Node &node : loops.nodes) {
+      if (node.op != Op::For)
+        continue;
+      std::optional<Graph> body = withSoftmaxInBlocks(*node.regions[0], roundUp(block, kVectorLanes));
+      if (body)
+        body = makeExplicit(*body);
+      else if (!streamSoftmaxes(body.emplace(*node.regions[0]), block))
+        continue;
+      node.regions[0] = std::make_shared<const Graph>(std::move(*body));
+      changed = true;
+    }
+    return changed;
+  }
+
+  bool isBetter(Tiling a, Tiling b) { return isBetter(evaluate(a), evaluate(b)); }
+
+  bool isBetter(const DraftRef &first, const DraftRef &second) const {
     if (std::max(first->seconds, second->seconds) > search.slowestSeconds)
       return first->seconds < second->seconds;
     // Once the loop's own memory is small beside what it must hold anyway, smaller tiles only cost time.

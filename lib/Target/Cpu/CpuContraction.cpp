@@ -1,9 +1,9 @@
-//===- CpuContraction.cpp - Chooses how a contraction is fed and blocked --===//
+//===- CpuContraction.cpp - Chooses how a contraction is fed and finished -===//
 //
 // The micro-kernel broadcasts elements of A and loads vectors of B. Either
 // factor can be B; a rough count of cycles decides. A factor is read where it
 // lies if that is fast, copied if it is a plain array, and else evaluated into
-// blocks by generated code.
+// blocks by generated code, as it always is for a matrix unit.
 //
 // The depth is cut by its length alone, so a tile of a product rounds as the
 // whole would. The exception is a small result with a very long sum, unless it is pinned.
@@ -12,13 +12,11 @@
 
 #include "snug/Target/CpuLibrary.h"
 
-#include "snug/Graph/Folds.h"
-#include "snug/Kernel/ExprBuilder.h"
-#include "snug/Support/Arithmetic.h"
+#include "ContractionBlocks.h"
 
 #include <llvm/ADT/STLExtras.h>
 
-#include <map>
+#include <cmath>
 
 namespace snug {
 namespace {
@@ -27,17 +25,10 @@ using cpu::ContractionPlan;
 using cpu::Feed;
 using cpu::kLineBytes;
 using cpu::kPanelBytes;
+using cpu::Terms;
 
-/// Long enough that adding a tile to C costs little, short enough that a group of A's rows stays in cache.
-constexpr int64_t kUsualDepth = 256;
-/// A block of B takes half of a 1 MiB L2 cache if every further block would mean another trip to memory for A.
-constexpr int64_t kLargeBlockBytes = 512 * kKiB, kSmallBlockBytes = 64 * kKiB;
-/// An array up to this size is likely to be in the L2 cache, however it is walked.
-constexpr int64_t kCachedBytes = 256 * kKiB;
-/// Copying a vector of B costs about as much as multiplying it by three rows, so this many make it a small part.
-constexpr int64_t kRowsPerCopy = 5 * ContractionPlan::kRowGroup;
-/// These many panels of B repay transposing A, or reading it once for each block of them.
-constexpr int64_t kPanelsPerTranspose = 4, kFewestHeldPanels = 2;
+/// These many panels of B repay transposing A.
+constexpr int64_t kPanelsPerTranspose = 4;
 /// With more rows, reloading the sums after each few terms costs more than copying B.
 constexpr int64_t kMostStreamingRows = ContractionPlan::kRowGroup;
 /// A result up to this size gives threads too little to share; they share the depth, if each gets this much of it.
@@ -45,26 +36,35 @@ constexpr int64_t kSmallResultBytes = 16 * kKiB, kDepthPerPart = 4096;
 /// Cycles for a vector that is copied, transposed, or gathered lane by lane.
 constexpr double kCopyCycles = 3, kTransposeCycles = 7, kGatherCycles = 30;
 
+bool isWithin(const Expr &factor, int64_t least, int64_t most) { return factor.min >= least && factor.max <= most; }
+bool isSignedByte(const Expr &factor) { return isWithin(factor, INT8_MIN, INT8_MAX); }
+
 class Scheduler {
 public:
-  Scheduler(const Kernel &kernel, bool inBounds, bool swapped)
+  Scheduler(const Kernel &kernel, bool inBounds, CpuTuning tuning, bool swapped)
       : kernel(kernel), body(std::get<ContractionKernel>(kernel.body)), inBounds(inBounds), plan(schedule.plan),
         lanes(kLineBytes / byteWidth(body.type)) {
     schedule.a = swapped ? body.rhs : body.lhs;
     schedule.b = swapped ? body.lhs : body.rhs;
+    plan.terms = tuning.terms;
     groupAxes(swapped);
     chooseResult();
     chooseFeedOfA();
     chooseFeedOfB();
     findDepthRun();
-    chooseBlocks();
+    chooseBlocks(plan, kernel.threads, tuning.cacheBytes);
     choosePrefetches();
+    if (plan.isPacked())
+      countRepeatedFeeds();
   }
 
   ContractionSchedule schedule;
 
 private:
   int64_t countOf(const AxisGroup &group) const { return pointsOf(body.axes, group); }
+
+  /// The share of a sum's bytes that a term has.
+  double packing() const { return double(plan.termBytes()) / double(plan.elementBytes); }
 
   void groupAxes(bool swapped) {
     for (int axis = 0; axis < int(body.axes.size()); ++axis) {
@@ -82,13 +82,12 @@ private:
     plan.rows = countOf(schedule.rows);
     plan.columns = countOf(schedule.columns);
     plan.depth = countOf(schedule.depth);
-    plan.depthBlock = plan.depth <= ContractionPlan::kMostDepth
-                          ? plan.depth
-                          : roundUp(ceilDiv(plan.depth, ceilDiv(plan.depth, kUsualDepth)), lanes);
+    plan.depthBlock = depthBlockOf(plan);
     if (!body.pinnedFactors && plan.batch == 1 && plan.rows * plan.columns * plan.elementBytes <= kSmallResultBytes)
       plan.depthParts = std::clamp<int64_t>(plan.depth / kDepthPerPart, 1, kernel.threads);
     // A tile that is one vector wide loads once more than it multiplies.
-    schedule.cycles = double(plan.rows) * double(plan.depth) * std::max(1.2, double(ceilDiv(plan.columns, lanes)));
+    schedule.cycles =
+        double(plan.rows) * double(plan.depth) * std::max(1.2, double(ceilDiv(plan.columns, lanes))) * packing();
   }
 
   std::optional<cpu::Walk> walkOf(ExprId index, const AxisGroup &group) const {
@@ -118,7 +117,7 @@ private:
 
   bool isPlain(ExprId factor, cpu::MatrixLayout &layout, const AxisGroup &rows, const AxisGroup &columns) const {
     const Expr &load = body.exprs[factor];
-    return load.kind == ExprKind::Load && (inBounds || !load.guarded) &&
+    return !plan.isPacked() && load.kind == ExprKind::Load && (inBounds || !load.guarded) &&
            findLayout(layout, load.operands[0], rows, columns);
   }
 
@@ -159,21 +158,25 @@ private:
     }
     if (plan.storesDirectly)
       return;
-    SmallVector<ExprId> values;
-    double storeCycles = 0;
-    for (const Store &store : body.stores) {
-      values.push_back(store.values[0]);
-      storeCycles += kCopyCycles * accessCycles(store.index, schedule.columns.back());
-    }
-    schedule.cycles +=
-        double(plan.rows) * double(plan.columns) * evaluationCycles(values, schedule.columns, storeCycles);
+    auto cyclesAlong = [&](const AxisGroup &group, double storeCycles) {
+      SmallVector<ExprId> values;
+      for (const Store &store : body.stores) {
+        values.push_back(store.values[0]);
+        storeCycles += kCopyCycles * accessCycles(store.index, group.back());
+      }
+      return evaluationCycles(values, group, storeCycles);
+    };
+    double byRows = cyclesAlong(schedule.columns, 0), byColumns = cyclesAlong(schedule.rows, kTransposeCycles);
+    plan.finishesByColumns = plan.depthParts == 1 && byColumns < byRows;
+    schedule.cycles += double(plan.rows) * double(plan.columns) * (plan.finishesByColumns ? byColumns : byRows);
   }
 
-  /// Picks the direction in which generated code evaluates a factor.
-  Feed computed(ExprId factor, const AxisGroup &rows, const AxisGroup &columns, double byColumnsCycles) {
+  /// Picks the direction in which generated code evaluates a factor, and counts its cost in `cycles` too.
+  Feed computed(ExprId factor, const AxisGroup &rows, const AxisGroup &columns, bool transposes, double &cycles) {
     double byRows = evaluationCycles(factor, columns, kCopyCycles);
-    double byColumns = evaluationCycles(factor, rows, byColumnsCycles);
-    schedule.cycles += double(countOf(rows)) * double(countOf(columns)) * std::min(byRows, byColumns);
+    double byColumns = evaluationCycles(factor, rows, kCopyCycles + (transposes ? kTransposeCycles : 0));
+    cycles = double(countOf(rows)) * double(countOf(columns)) * std::min(byRows, byColumns) * packing();
+    schedule.cycles += cycles;
     return byRows <= byColumns ? Feed::Computed : Feed::ComputedByColumns;
   }
 
@@ -185,7 +188,7 @@ private:
   void chooseFeedOfA() {
     double vectors = double(plan.rows) * double(plan.depth) / double(lanes);
     if (!isPlain(schedule.a, plan.a, schedule.rows, schedule.depth)) {
-      plan.aFeed = computed(schedule.a, schedule.rows, schedule.depth, kCopyCycles);
+      plan.aFeed = computed(schedule.a, schedule.rows, schedule.depth, plan.isPacked(), cyclesOfA);
     } else if (plan.a.rows.isContiguous() && plan.columns >= kPanelsPerTranspose * kPanelBytes / plan.elementBytes &&
                plan.rows >= lanes) {
       // Down a column each term takes a cache line, and a strip would not stay in L1 from one panel to the next.
@@ -202,8 +205,6 @@ private:
     int64_t run = walk.lastExtent();
     return walk.lastStride() == 1 ? double(run) / double(roundUp(run, lanes)) : 0;
   }
-
-  bool isUncached(int64_t count) const { return count * plan.depth * plan.elementBytes > kLargeBlockBytes; }
 
   Feed feedOfWholeVectors() const {
     int64_t span = spanOf(plan.b.rows);
@@ -227,9 +228,9 @@ private:
     } else if (plain && fillOf(plan.b.rows) > 0) {
       plan.bFeed = Feed::Transposed;
       // Unlike reading in place, it cannot overlap with the wait for memory.
-      schedule.cycles += vectors * kTransposeCycles * (isUncached(plan.columns) ? 2 : 1) / fillOf(plan.b.rows);
+      schedule.cycles += vectors * kTransposeCycles * (isUncached(plan, plan.columns) ? 2 : 1) / fillOf(plan.b.rows);
     } else {
-      plan.bFeed = computed(schedule.b, schedule.depth, schedule.columns, kCopyCycles + kTransposeCycles);
+      plan.bFeed = computed(schedule.b, schedule.depth, schedule.columns, true, cyclesOfB);
     }
   }
 
@@ -241,79 +242,38 @@ private:
       plan.depthRun = std::min(plan.depthRun, plan.b.rows.lastExtent());
   }
 
-  /// Equal blocks of at most `most`, in multiples of `unit`.
-  static int64_t evenBlock(int64_t count, int64_t most, int64_t unit) {
-    return std::min(count, roundUp(ceilDiv(count, ceilDiv(count, std::max(unit, most / unit * unit))), unit));
-  }
-
-  /// With all of B's depth at hand, A is read along whole rows and C is visited once; but blocks are narrower, so A is
-  /// read more often.
-  bool holdsWholeDepth(int64_t blockBytes) const {
-    int64_t rowBytes = cpu::wholeLines(plan.columns * plan.elementBytes);
-    if (plan.aFeed == Feed::InPlace)
-      rowBytes = std::min(rowBytes, kFewestHeldPanels * kPanelBytes);
-    return plan.depthParts == 1 && plan.rows > ContractionPlan::kRowGroup && plan.depth * rowBytes <= blockBytes;
-  }
-
-  int64_t bytesForB() const {
-    if (plan.aFeed == Feed::InPlace && !isUncached(2 * plan.rows) && !isUncached(plan.columns))
-      return kSmallBlockBytes;
-    // Few rows leave little time to fetch B, so the next block needs room too.
-    return plan.rows <= 2 * kRowsPerCopy ? kLargeBlockBytes / 2 : kLargeBlockBytes;
-  }
-
-  void chooseBlocks() {
-    int64_t panel = kPanelBytes / plan.elementBytes, blockBytes = bytesForB();
-    plan.depthSpan = holdsWholeDepth(blockBytes) ? plan.depth : plan.depthBlock;
-    if (plan.parksInWorkspace())
-      blockBytes = std::min(blockBytes, kLargeBlockBytes / 2);
-    // The sums of a group of rows are bounded as B's block is.
-    int64_t mostColumns = plan.bFeed == Feed::Streamed
-                              ? kSmallBlockBytes / (plan.rows * plan.elementBytes)
-                              : blockBytes / (std::max(plan.depthSpan, kUsualDepth / 2) * plan.elementBytes);
-    plan.columnBlock = plan.depthParts > 1 ? plan.columns : evenBlock(plan.columns, mostColumns, panel);
-    plan.rowBlock =
-        plan.parksInWorkspace() ? evenBlock(plan.rows, kRowsPerCopy, ContractionPlan::kRowGroup) : plan.rows;
-    if (plan.depthParts == 1)
-      shareAmongThreads(panel);
-  }
-
-  static bool liesInRuns(Feed feed, const cpu::MatrixLayout &layout) {
-    return feed != Feed::Computed && feed != Feed::ComputedByColumns && layout.rows.rank == 1 &&
-           layout.columns.rank == 1 && (layout.rows.isContiguous() || layout.columns.isContiguous());
+  /// Finds a load of the factor that reads a matrix in runs.
+  ExprId findPrefetch(ExprId factor, const AxisGroup &rows, const AxisGroup &columns, cpu::Prefetch &prefetch) const {
+    for (ExprId id : neededBy(body.exprs, factor)) {
+      const Expr &load = body.exprs[id];
+      cpu::MatrixLayout layout;
+      if (load.kind == ExprKind::Load && load.dependsOn(rows.back()) && load.dependsOn(columns.back()) &&
+          findLayout(layout, load.operands[0], rows, columns) && layout.rows.rank == 1 && layout.columns.rank == 1 &&
+          (layout.rows.isContiguous() || layout.columns.isContiguous())) {
+        prefetch = {byteWidth(load.type), layout};
+        return id;
+      }
+    }
+    return kNoExpr;
   }
 
   void choosePrefetches() {
-    plan.prefetchesA = liesInRuns(plan.aFeed, plan.a) && isUncached(plan.rows);
+    if (isUncached(plan, plan.rows))
+      schedule.nextA = findPrefetch(schedule.a, schedule.rows, schedule.depth, plan.nextA);
     bool hasTimeAndRoom =
         plan.bFeed != Feed::InPlace && plan.rows > kMostStreamingRows && plan.packedBBytes() <= kCachedBytes;
-    plan.prefetchesB =
-        liesInRuns(plan.bFeed, plan.b) && isUncached(plan.columns) && (plan.bFeed == Feed::Streamed || hasTimeAndRoom);
+    if (isUncached(plan, plan.columns) && (plan.bFeed == Feed::Streamed || hasTimeAndRoom))
+      schedule.nextB = findPrefetch(schedule.b, schedule.depth, schedule.columns, plan.nextB);
   }
 
-  /// Cuts blocks smaller while threads would otherwise wait for each other. More blocks of rows mean more copies of B.
-  void shareAmongThreads(int64_t panel) {
-    constexpr int64_t kTasksPerThread = 8, kRowUnit = ContractionPlan::kRowGroup / 2;
-    auto tasks = [&] {
-      return plan.batch * ceilDiv(plan.rows, plan.rowBlock) * ceilDiv(plan.columns, plan.columnBlock);
-    };
-    auto halve = [](int64_t &block, int64_t unit) { block = roundUp(ceilDiv(block, 2), unit); };
-    // A thread that holds all of B's depth keeps it from one block of rows to the next.
-    bool keepsB = plan.depthSpan == plan.depth && plan.rows >= 2 * kRowsPerCopy * kernel.threads;
-    int64_t fewestRows = plan.bFeed == Feed::InPlace || keepsB ? kRowUnit : 4 * kRowsPerCopy;
-    while (kernel.threads > 1 && tasks() < kTasksPerThread * kernel.threads) {
-      bool isUneven = tasks() % kernel.threads != 0;
-      if (plan.rowBlock >= 2 * fewestRows)
-        halve(plan.rowBlock, kRowUnit);
-      else if (isUneven && plan.columnBlock > panel && plan.columnBlock >= plan.rowBlock)
-        halve(plan.columnBlock, panel);
-      else if (isUneven && plan.rowBlock > kRowUnit)
-        halve(plan.rowBlock, kRowUnit);
-      else if (isUneven && plan.columnBlock > panel)
-        halve(plan.columnBlock, panel);
-      else
-        break;
-    }
+  /// Beside a matrix unit's speed, it matters how often each factor is packed.
+  void countRepeatedFeeds() {
+    schedule.cycles += cyclesOfA * double(ceilDiv(plan.columns, plan.columnBlock) - 1);
+    if (plan.depthSpan < plan.depth)
+      schedule.cycles += cyclesOfB * double(ceilDiv(plan.rows, plan.rowBlock) - 1);
+    // Only A's bytes can be flipped to the other signedness.
+    if (plan.terms == Terms::Bytes && !isSignedByte(body.exprs[schedule.b]))
+      schedule.cycles = INFINITY;
   }
 
   const Kernel &kernel;
@@ -321,52 +281,33 @@ private:
   bool inBounds;
   ContractionPlan &plan;
   int64_t lanes;
+  double cyclesOfA = 0, cyclesOfB = 0;
 };
-
-Kernel plainProduct(int64_t rows, int64_t columns, int64_t depth, DType type, bool transposesB) {
-  ExprBuilder exprs;
-  ExprId row = exprs.axis(0, rows), column = exprs.axis(1, columns), term = exprs.axis(2, depth);
-  ContractionKernel body{.axes = {{rows}, {columns}, {depth, AxisKind::Reduced}},
-                         .lhs = exprs.load(0, type, rows * depth, exprs.linear({{depth, row}, {1, term}})),
-                         .rhs = exprs.load(1, type, depth * columns,
-                                           transposesB ? exprs.linear({{depth, column}, {1, term}})
-                                                       : exprs.linear({{columns, term}, {1, column}})),
-                         .type = type,
-                         .stores = {{{2}, {exprs.argument(0, type)}, exprs.linear({{columns, row}, {1, column}})}}};
-  body.exprs = exprs.all();
-  return {.slots = {{type, rows * depth}, {type, depth * columns}, {type, rows * columns, true}},
-          .body = std::move(body)};
-}
 
 } // namespace
 
-ProductPrice priceCpuProduct(const Processor &, const ProductSize &size, DType type) {
-  // The choice of a schedule ignores what all have in common: in terms of a sum, the cost of its leaving the registers,
-  // and in columns of the result, that of bringing in a row of A.
-  constexpr double kStoringTerms = 6, kFetchingColumns = 10;
-  // A search prices the same few sizes thousands of times.
-  thread_local std::map<std::tuple<int64_t, int64_t, int64_t, DType>, ProductPrice> known;
-  type = isHalf(type) ? DType::F32 : type;
-  auto [entry, isNew] = known.try_emplace({size.rows, size.columns, size.depth, type});
-  if (isNew) {
-    ContractionSchedule best =
-        scheduleContraction(plainProduct(size.rows, size.columns, size.depth, type, false), true);
-    const ContractionPlan &plan = best.plan;
-    double vectors = size.terms() / double(size.batch) * double(byteWidth(type)) / kLineBytes;
-    entry->second = {best.cycles / vectors + kStoringTerms / double(size.depth) +
-                         kFetchingColumns / double(plan.columns),
-                     plan.workerBytes()};
-    // How the factors lie, and so which is copied, is known only once the kernel is formed.
-    Kernel kernel = plainProduct(size.rows, size.columns, size.depth, type, true);
-    for (bool swaps : {false, true})
-      entry->second.workspace =
-          std::max(entry->second.workspace, Scheduler(kernel, true, swaps).schedule.plan.workerBytes());
+SmallVector<Terms, 3> possibleTerms(const ContractionKernel &body) {
+  const Expr &lhs = body.exprs[body.lhs], &rhs = body.exprs[body.rhs];
+  SmallVector<Terms, 3> possible;
+  if (body.type == DType::S32) {
+    auto isByte = [](const Expr &factor) { return isSignedByte(factor) || isWithin(factor, 0, UINT8_MAX); };
+    if ((isByte(lhs) && isSignedByte(rhs)) || (isSignedByte(lhs) && isByte(rhs)))
+      possible.push_back(Terms::Bytes);
+    bool areShorts = isWithin(lhs, INT16_MIN, INT16_MAX) && isWithin(rhs, INT16_MIN, INT16_MAX);
+    possible.push_back(areShorts ? Terms::Shorts : Terms::Words);
+    return possible;
   }
-  return entry->second;
+  auto sourceOf = [&](const Expr &factor) {
+    return body.pinnedFactors.value_or(factor.is(ScalarOp::Convert) ? body.exprs[factor.operands[0]].type : body.type);
+  };
+  if (body.type == DType::F32 && isHalf(sourceOf(lhs)) && sourceOf(lhs) == sourceOf(rhs))
+    possible.push_back(sourceOf(lhs) == DType::F16 ? Terms::F16 : Terms::BF16);
+  possible.push_back(Terms::OfSums);
+  return possible;
 }
 
-ContractionSchedule scheduleContraction(const Kernel &kernel, bool inBounds) {
-  Scheduler given(kernel, inBounds, false), swapped(kernel, inBounds, true);
+ContractionSchedule scheduleContraction(const Kernel &kernel, bool inBounds, CpuTuning tuning) {
+  Scheduler given(kernel, inBounds, tuning, false), swapped(kernel, inBounds, tuning, true);
   return (swapped.schedule.cycles < given.schedule.cycles ? swapped : given).schedule;
 }
 

@@ -155,9 +155,14 @@ cpu::LapackPlan planLapack(const Kernel &kernel) {
 }
 
 int64_t cpuLibraryWorkspace(const Kernel &kernel) {
-  if (std::holds_alternative<ContractionKernel>(kernel.body))
-    return std::max(workspaceOf(kernel, scheduleContraction(kernel, true).plan),
-                    workspaceOf(kernel, scheduleContraction(kernel, false).plan));
+  if (const auto *product = std::get_if<ContractionKernel>(&kernel.body)) {
+    int64_t most = 0;
+    for (cpu::Terms terms : possibleTerms(*product))
+      for (int64_t cacheBytes : CpuTuning::kCacheSizes)
+        for (bool inBounds : {true, false})
+          most = std::max(most, workspaceOf(kernel, scheduleContraction(kernel, inBounds, {terms, cacheBytes}).plan));
+    return most;
+  }
   if (std::holds_alternative<SortKernel>(kernel.body))
     return workspaceOf(kernel, planSort(kernel));
   if (std::holds_alternative<FftKernel>(kernel.body))

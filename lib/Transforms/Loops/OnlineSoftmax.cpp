@@ -16,13 +16,13 @@ using enum ScalarOp;
 /// Several shorter rows fit in the cache whole, which needs no rescaling.
 constexpr int64_t kShortestRow = 16384;
 /// Long enough for the rescaling to cost nothing, and short enough for a tile of rows to stay in the cache.
-constexpr int64_t kBlock = 1024;
+constexpr int64_t kBlockOfLongRow = 1024;
 /// A producer with this fraction of the elements of x is made block by block too.
 constexpr int64_t kLeastProducerShare = 16;
 /// Each softmax takes a walk over the graph.
 constexpr int kMostSoftmaxes = 32;
 
-/// A Dot along the row, of the exponentials or of the probabilities.
+/// A Dot along the row, of the exponentials or of the probabilities, which it may take in half precision.
 struct Average {
   NodeId id = -1;
   bool isNormalised = false;
@@ -84,14 +84,19 @@ bool normalises(const Graph &graph, const Node &node, const Softmax &softmax) {
 std::optional<Average> averageOf(const Graph &graph, NodeId id, const Softmax &softmax) {
   const Node &node = graph[id];
   int64_t dim = graph[softmax.maximum].dim();
-  bool isNormalised = llvm::is_contained(node.operands, softmax.probabilities);
-  Value row = isNormalised ? softmax.probabilities : softmax.exponentials;
-  if (node.op != Op::Dot || node.rounding != Rounding::Free || !llvm::is_contained(node.operands, row) ||
-      node.shape().type != graph.shapeOf(row).type)
+  if (node.op != Op::Dot || node.rounding != Rounding::Free)
     return std::nullopt;
+  auto unrounded = [&](Value x) {
+    return graph[x].is(Convert) && isHalf(graph.shapeOf(x).type) ? graph[x].operands[0] : x;
+  };
+  auto isRow = [&](Value x) { return unrounded(x) == softmax.probabilities || x == softmax.exponentials; };
+  const Value *row = llvm::find_if(node.operands, isRow);
+  if (row == node.operands.end() || byteWidth(node.shape().type) > byteWidth(graph.shapeOf(softmax.exponentials).type))
+    return std::nullopt;
+  bool isNormalised = *row != softmax.exponentials;
   auto [own, other, precision] = node.as<DotAttrs>();
   Value weights = node.operands[1];
-  if (node.operands[0] != row) {
+  if (row != node.operands.begin()) {
     std::swap(own, other);
     weights = node.operands[0];
   }
@@ -182,16 +187,17 @@ Values addBlocks(Builder &builder, const Graph &graph, const ValueMap &map, cons
   Value probabilities = rescaled(inner, exponentials, rowDims, reciprocal),
         share = inner.apply(Mul, {earlier, reciprocal});
   for (auto [average, value] : llvm::zip_equal(softmax.averages, llvm::drop_begin(state, 2))) {
-    Values operands;
-    for (Value operand : graph[average.id].operands)
-      operands.push_back(operand == average.weights ? steps.read(operand, average.weightDim, position) : probabilities);
-    value =
-        inner.apply(Add, {rescaled(inner, value, average.rowDims, share), inner.clone(graph[average.id], operands)[0]});
+    Node dot = graph[average.id];
+    dot.shapes[0].type = block.type;
+    for (Value &operand : dot.operands)
+      operand = operand == average.weights ? steps.read(operand, average.weightDim, position)
+                                           : inner.convert(probabilities, graph.shapeOf(operand).type);
+    value = inner.apply(Add, {rescaled(inner, value, average.rowDims, share), inner.add(std::move(dot))[0]});
   }
   return inner.finishFor(count, state);
 }
 
-Graph stream(Graph graph, const Softmax &softmax) {
+Graph stream(Graph graph, const Softmax &softmax, int64_t block) {
   // Whatever else reads x computes it again.
   for (auto [id, dim] : softmax.producers)
     pin(graph, id);
@@ -205,9 +211,9 @@ Graph stream(Graph graph, const Softmax &softmax) {
   builder.source = row.source;
   Values state{builder.splat(row.shape(), -INFINITY), builder.splat(row.shape(), 0)};
   for (const Average &average : softmax.averages)
-    state.push_back(builder.splat(graph[average.id].shape(), 0));
-  int64_t length = graph.shapeOf(row.operands[0]).dims[row.dim()], rest = length % kBlock;
-  state = addBlocks(builder, graph, map, softmax, state, 0, length / kBlock, kBlock);
+    state.push_back(builder.splat({row.shape().type, graph[average.id].shape().dims}, 0));
+  int64_t length = graph.shapeOf(row.operands[0]).dims[row.dim()], rest = length % block;
+  state = addBlocks(builder, graph, map, softmax, state, 0, length / block, block);
   if (rest > 0)
     state = addBlocks(builder, graph, map, softmax, state, length - rest, 1, rest);
 
@@ -219,31 +225,44 @@ Graph stream(Graph graph, const Softmax &softmax) {
     map[softmax.total.node] = {total};
   // Likewise this quotient.
   for (auto [average, value] : llvm::zip_equal(softmax.averages, llvm::drop_begin(state, 2)))
-    map[average.id] = {
-        rescaled(builder, value, average.rowDims, average.isNormalised ? builder.apply(Div, {total, total}) : total)};
+    map[average.id] = {builder.convert(
+        rescaled(builder, value, average.rowDims, average.isNormalised ? builder.apply(Div, {total, total}) : total),
+        graph[average.id].shape().type)};
   return copyRest(builder, graph, map);
 }
 
-bool isLongMaximum(const Graph &graph, const Node &node) {
+bool isLongMaximum(const Graph &graph, const Node &node, int64_t shortest) {
   return node.op == Op::Reduce && node.dims().size() == 1 && isFloat(node.shape().type) && !isHalf(node.shape().type) &&
-         graph.shapeOf(node.operands[0]).dims[node.dim()] >= kShortestRow && plainCombiner(graph, node) == Max;
+         graph.shapeOf(node.operands[0]).dims[node.dim()] >= shortest && plainCombiner(graph, node) == Max;
+}
+
+/// Says whether the graph changed.
+bool streamRows(Graph &graph, int64_t shortest, int64_t block, int &tried) {
+  bool changed = false;
+  // From the last to the first, since a rewrite keeps the numbers of the nodes before its maximum.
+  for (NodeId id = graph.size(); id-- > 0;) {
+    if (!isLongMaximum(graph, graph[id], shortest) || ++tried > kMostSoftmaxes)
+      continue;
+    if (std::optional<Softmax> softmax = softmaxOf(graph, id)) {
+      graph = stream(graph, *softmax, block);
+      changed = true;
+    }
+  }
+  return changed;
 }
 
 } // namespace
+
+std::optional<Graph> withSoftmaxInBlocks(Graph tile, int64_t block) {
+  int tried = 0;
+  return streamRows(tile, 2 * block, block, tried) ? std::optional(std::move(tile)) : std::nullopt;
+}
 
 std::optional<Graph> withOnlineSoftmax(const Graph &graph) {
   int tried = 0;
   bool changed = false;
   Graph result = rewriteGraphs(graph, [&](Graph part) {
-    // From the last to the first, since a rewrite keeps the numbers of the nodes before its maximum.
-    for (NodeId id = part.size(); id-- > 0;) {
-      if (!isLongMaximum(part, part[id]) || ++tried > kMostSoftmaxes)
-        continue;
-      if (std::optional<Softmax> softmax = softmaxOf(part, id)) {
-        part = stream(part, *softmax);
-        changed = true;
-      }
-    }
+    changed |= streamRows(part, kShortestRow, kBlockOfLongRow, tried);
     return part;
   });
   // What still reads x, such as a gather of one logit, may now be its only reader.

@@ -27,6 +27,16 @@ enum SnugStatus {
   SNUG_CALL_FAILED = 6
 };
 
+/// Instructions that only some processors of a family have. Two are spelled differently in each family.
+enum SnugExtension {
+  SNUG_DOT_BF16 = 1,  ///< AVX-512 BF16, or Arm's `bfmmla`.
+  SNUG_DOT_BYTES = 2, ///< AVX-512 VNNI, AVX-VNNI, or Arm's `sdot`.
+  SNUG_AMX_BF16 = 4,
+  SNUG_AMX_F16 = 8,
+  SNUG_AMX_BYTES = 16,
+  SNUG_AMX = SNUG_AMX_BF16 | SNUG_AMX_F16 | SNUG_AMX_BYTES
+};
+
 /// One launch of a kernel, which is a function `void kernel(SnugLaunch *)`.
 typedef struct SnugLaunch {
   void *const *slots;

@@ -12,6 +12,10 @@ struct Isa {
   Family family = Family::Avx2;
   /// As LLVM spells them.
   std::string triple, cpu, features;
+  /// Those of `SnugExtension` that products may use.
+  uint32_t extensions = 0;
+  /// Of one core's L2 cache, roughly.
+  int64_t cacheBytes = 0;
 
   int vectorBytes() const { return family == Family::Avx512 ? 64 : family == Family::Avx2 ? 32 : 16; }
   int vectorRegisters() const { return family == Family::Avx2 ? 16 : 32; }

@@ -6,22 +6,30 @@
 //===----------------------------------------------------------------------===//
 
 #include "Library.h"
+#include "MatrixUnits.h"
 
 #include "snug/Codegen/Cpu/PointEmitter.h"
-#include "snug/Target/CpuLibrary.h"
+
+#include <llvm/IR/Module.h>
+
+#include <numeric>
 
 namespace snug {
 namespace {
 
 using cpu::Feed;
+using cpu::Terms;
 
 bool isComputed(Feed feed) { return feed == Feed::Computed || feed == Feed::ComputedByColumns; }
 
 class ContractionEmitter {
 public:
   ContractionEmitter(KernelBuilder &k, bool inBounds)
-      : k(k), body(std::get<ContractionKernel>(k.kernel.body)), schedule(scheduleContraction(k.kernel, inBounds)),
-        plan(schedule.plan), lanes(int(k.isa.vectorBytes() / plan.elementBytes)), origin(k, body.exprs) {
+      : k(k), body(std::get<ContractionKernel>(k.kernel.body)), unit(chooseMatrixUnit(body, k.isa)),
+        schedule(scheduleContraction(k.kernel, inBounds, {unit.terms, k.isa.cacheBytes})), plan(schedule.plan),
+        origin(k, body.exprs) {
+    const Expr &a = body.exprs[schedule.a];
+    plan.flipsA = plan.terms == Terms::Bytes && (unit.takesUnsignedA(k.isa) ? a.min < 0 : a.max > INT8_MAX);
     for (int axis = 0; axis < int(body.axes.size()); ++axis)
       origin.bind(axis, k.index(0));
   }
@@ -49,39 +57,93 @@ public:
   void emit() {
     const Store &store = body.stores.front();
     bool usesResult = plan.storesDirectly || plan.parksInResult;
-    callForType(k, "snug_contract", body.type,
-                {embedPlan(k, plan), arrayOf(schedule.a, plan.aFeed), arrayOf(schedule.b, plan.bFeed),
-                 usesResult ? addressOf(store.slots[0], store.index) : null(),
-                 factorFunction(schedule.a, plan.aFeed, schedule.rows, schedule.depth),
-                 factorFunction(schedule.b, plan.bFeed, schedule.depth, schedule.columns),
-                 plan.storesDirectly ? null() : finishFunction()});
+    // The runtime's `Contraction`.
+    Ir fields[] = {k.launch(),
+                   embedPlan(k, plan),
+                   isComputed(plan.aFeed) ? null() : arrayOf(schedule.a),
+                   isComputed(plan.bFeed) ? null() : arrayOf(schedule.b),
+                   usesResult ? addressOf(store.slots[0], store.index) : null(),
+                   arrayOf(schedule.nextA),
+                   arrayOf(schedule.nextB),
+                   factorFunction(schedule.a, plan.aFeed, schedule.rows, schedule.depth, plan.flipsA),
+                   factorFunction(schedule.b, plan.bFeed, schedule.depth, schedule.columns, false),
+                   plan.storesDirectly ? null() : finishFunction(),
+                   plan.isPacked() ? unitDescription() : null()};
+    Ir job = k.stackBytes(std::ssize(fields) * KernelBuilder::kWordBytes);
+    for (auto [number, field] : llvm::enumerate(fields))
+      k.b.CreateStore(field, k.bytesPast(job, int64_t(number) * KernelBuilder::kWordBytes));
+    k.callRuntime((plan.isPacked() ? "snug_contract_packed_" : "snug_contract_") + std::string(nameOf(body.type)),
+                  nullptr, {job});
   }
 
 private:
   /// Handles one vector, which lies at `address` in the block.
   using Visitor = llvm::function_ref<void(PointEmitter &point, Ir address, Ir mask)>;
 
+  /// A row-major block that the runtime hands to generated code.
+  struct Block {
+    const AxisGroup &outer, &inner;
+    DType type;
+    int lanes;
+  };
+
   Ir null() { return llvm::ConstantPointerNull::get(k.b.getPtrTy()); }
-  Ir addressOf(int slot, ExprId index) { return k.elementAt(k.slot(slot), body.type, origin.get(index)); }
-  Ir arrayOf(ExprId factor, Feed feed) {
-    return isComputed(feed) ? null() : addressOf(int(body.exprs[factor].value), body.exprs[factor].operands[0]);
+  Ir addressOf(int slot, ExprId index) {
+    return k.elementAt(k.slot(slot), k.kernel.slots[slot].type, origin.get(index));
+  }
+  Ir arrayOf(ExprId load) {
+    return load == kNoExpr ? null() : addressOf(int(body.exprs[load].value), body.exprs[load].operands[0]);
+  }
+  Ir unitDescription() {
+    llvm::GlobalVariable *description =
+        k.b.GetInsertBlock()->getModule()->getOrInsertGlobal(unit.symbol, k.b.getInt8Ty());
+    description->setVisibility(llvm::GlobalValue::HiddenVisibility);
+    return description;
   }
 
-  Ir factorFunction(ExprId factor, Feed feed, const AxisGroup &rows, const AxisGroup &columns) {
+  int lanesOfSums() const { return int(k.isa.vectorBytes() / plan.elementBytes); }
+
+  DType termType() const {
+    return plan.terms == Terms::BF16  ? DType::BF16
+           : plan.terms == Terms::F16 ? DType::F16
+           : plan.isPacked()          ? integerType(plan.termBytes(), true)
+                                      : body.type;
+  }
+
+  /// A whole register of narrow terms, if they are only copied.
+  int lanesOfFactor(ExprId term, const AxisGroup &inner) const {
+    const Expr &load = body.exprs[term];
+    int lanes = lanesOfSums();
+    if (load.kind == ExprKind::Load && strideAlong(body.exprs, load.operands[0], inner.back()) == 1)
+      while (2 * lanes * plan.termBytes() <= k.isa.vectorBytes() && body.axes[inner.back()].extent % (2 * lanes) == 0 &&
+             &inner != &schedule.rows)
+        lanes *= 2;
+    return lanes;
+  }
+
+  Ir factorFunction(ExprId factor, Feed feed, const AxisGroup &rows, const AxisGroup &columns, bool flips) {
     if (!isComputed(feed))
       return null();
-    bool byRows = feed == Feed::Computed;
-    return blockFunction(
-        byRows ? rows : columns, byRows ? columns : rows, {factor},
-        [&](PointEmitter &point, Ir address, Ir mask) { k.store(point.getVector(factor), address, body.type, mask); });
+    DType type = termType();
+    if (const Expr &wide = body.exprs[factor]; plan.isPacked() && wide.is(ScalarOp::Convert))
+      if (DType from = body.exprs[wide.operands[0]].type; from == type || (isInteger(from) && isInteger(type)))
+        factor = wide.operands[0];
+    const AxisGroup &inner = feed == Feed::Computed ? columns : rows;
+    Block block{feed == Feed::Computed ? rows : columns, inner, type, lanesOfFactor(factor, inner)};
+    return blockFunction(block, {factor}, [&](PointEmitter &point, Ir address, Ir mask) {
+      Ir terms = k.scalars.convert(point.getVector(factor), body.exprs[factor].type, type);
+      k.store(flips ? k.b.CreateXor(terms, 0x80) : terms, address, type, mask);
+    });
   }
 
   Ir finishFunction() {
     SmallVector<ExprId> roots;
     for (const Store &store : body.stores)
       roots.append({store.index, store.values[0]});
-    return blockFunction(schedule.rows, schedule.columns, roots, [&](PointEmitter &point, Ir address, Ir mask) {
-      point.bindAccumulator(0, k.load(address, body.type, lanes, mask));
+    Block block{plan.finishesByColumns ? schedule.columns : schedule.rows,
+                plan.finishesByColumns ? schedule.rows : schedule.columns, body.type, lanesOfSums()};
+    return blockFunction(block, roots, [&](PointEmitter &point, Ir address, Ir mask) {
+      point.bindAccumulator(0, k.load(address, body.type, block.lanes, mask));
       point.store(body.stores);
     });
   }
@@ -113,9 +175,11 @@ private:
   }
 
   /// Defines a `BlockFunction` of the runtime.
-  Ir blockFunction(const AxisGroup &outer, const AxisGroup &inner, ArrayRef<ExprId> roots, Visitor visit) {
+  Ir blockFunction(const Block &shape, ArrayRef<ExprId> roots, Visitor visit) {
+    const auto &[outer, inner, type, lanes] = shape;
     llvm::Type *word = k.b.getInt64Ty();
-    bool isWhole = body.axes[inner.back()].extent % lanes == 0;
+    // Only blocks of rows may start in the middle of a vector.
+    bool isWhole = std::gcd(body.axes[inner.back()].extent, &inner == &schedule.rows ? plan.rowBlock : 0) % lanes == 0;
     return k.helper(nullptr, {word, word, word, word, word, k.b.getPtrTy(), word}, [&](ArrayRef<Ir> parameters) {
       Ir batch = parameters[0], firstOuter = parameters[1], outerCount = parameters[2];
       Ir firstInner = parameters[3], innerCount = parameters[4], block = parameters[5], stride = parameters[6];
@@ -127,11 +191,11 @@ private:
           PointEmitter row = run;
           bindGroup(row, outer, k.plus(firstOuter, i));
           row.hoist(roots);
-          Ir rowAddress = k.elementAt(block, body.type, k.plus(k.b.CreateMul(i, stride), done));
+          Ir rowAddress = k.elementAt(block, type, k.plus(k.b.CreateMul(i, stride), done));
           forVectors(k, count, lanes, isWhole, [&](Ir j, Ir mask) {
             PointEmitter point = row;
             point.bindVector(inner.back(), k.plus(start, j), lanes, mask);
-            visit(point, k.elementAt(rowAddress, body.type, j), mask);
+            visit(point, k.elementAt(rowAddress, type, j), mask);
           });
         });
       });
@@ -141,9 +205,9 @@ private:
 
   KernelBuilder &k;
   const ContractionKernel &body;
+  MatrixUnitChoice unit;
   ContractionSchedule schedule;
-  const cpu::ContractionPlan &plan;
-  int lanes;
+  cpu::ContractionPlan &plan;
   /// The point at which every axis is 0.
   PointEmitter origin;
 };

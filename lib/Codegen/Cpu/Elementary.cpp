@@ -115,16 +115,18 @@ Lanes expByTable(Lanes x) {
   std::array<float, kTableEntries> powers{};
   for (size_t entry = 0; entry < powers.size(); ++entry)
     powers[entry] = float(std::exp2(double(entry) / kTableEntries));
-  // A negation that is kept outside the limit becomes part of the products.
+  // The lanes that give 0 are masked off, since an underflow may take a processor a hundred cycles. A negation that is
+  // kept out of that test becomes part of the products.
   Ir negated = nullptr;
-  x = llvm::PatternMatch::match(Ir(x), llvm::PatternMatch::m_FNeg(llvm::PatternMatch::m_Value(negated)))
-          ? -atMost(x.with(negated), x.like(150))
-          : atLeast(x, x.like(-150));
+  const Lanes vanishes =
+      llvm::PatternMatch::match(Ir(x), llvm::PatternMatch::m_FNeg(llvm::PatternMatch::m_Value(negated)))
+          ? x.like(104) < x.with(negated)
+          : x < -104;
   // A huge x needs no limit: the polynomial is positive whatever r is, and NaN scaled by infinity is infinity.
   const Lanes shifter = x.like(0x1.8p23 / kTableEntries), shifted = fma(x, x.like(log2e), shifter),
               n = shifted - shifter;
   const Lanes r = fma(n, -ln2Remainder(x), fma(n, x.like(-ln2), x)), power = lookUp(powers, shifted);
-  return scaleNatively(fma(power * r, polynomial(r, {1.0000146, 0.5000049}), power), n);
+  return select(vanishes, x.like(0), scaleNatively(fma(power * r, polynomial(r, {1.0000146, 0.5000049}), power), n));
 }
 
 /// From 1 on, and only as exact as 1 - erfc(x) needs it.

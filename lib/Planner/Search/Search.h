@@ -20,6 +20,9 @@ constexpr int64_t kSpeedWork = 60'000, kSpeedWorkPerModuleNode = 16;
 /// A plan that much slower than the fastest would look like a hang.
 constexpr double kMostSlowdown = 100, kNegligibleSeconds = 0.1;
 
+/// Of one tile group. Each loop is more code to compile.
+constexpr size_t kMostStages = 24;
+
 class Search {
 public:
   Search(Estimator &estimator, Fronts &fronts, double slowestSeconds)
@@ -75,6 +78,10 @@ private:
   Tiled chooseLoops(const Draft &draft, const Setting &setting, Tiled tiled, int64_t allowance);
   DraftRef applyTiles(const Draft &draft, const Setting &setting, const Tiled &tiled);
 
+  /// Cuts the long rows of the products in each loop over tall tiles, into blocks of this many columns.
+  DraftRef inBlocks(DraftRef loops, const Setting &setting, int64_t columns);
+  DraftRef cutRows(DraftRef tile, const Setting &setting, int64_t columns);
+
   DraftRef reorder(DraftRef draft, const Setting &setting);
   DraftRef tileForSpeed(DraftRef draft, const Setting &setting, int64_t limit);
   DraftRef speedUpRegions(DraftRef draft, const Setting &setting, int64_t limit);
@@ -91,6 +98,14 @@ private:
   /// Regions that `speedUp` has been through.
   llvm::DenseMap<const Graph *, std::weak_ptr<const Graph>> tuned;
 };
+
+/// For the graph that `buildStage` makes.
+Setting settingOf(const TileGroup::Stage &stage, int threads);
+
+/// Whether a stage makes a product with long rows, and multiplies again. Its tiles are then best tall, and cut in
+/// blocks.
+bool chainsWideProducts(const Graph &graph, const TileGroup &group, const TileGroup::Stage &stage);
+int64_t tallTileOf(int64_t rows);
 
 /// With those of its loops' bodies.
 int64_t nodesIn(const Graph &graph, int depth = 0);

@@ -3,9 +3,7 @@
 #include "Search.h"
 
 #include "Tiling/InPlace.h"
-#include "snug/Fusion/Explicit.h"
 #include "snug/Support/Hash.h"
-#include "snug/Transforms/OnlineSoftmax.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -23,8 +21,6 @@ constexpr size_t kLongestNestedStage = 160;
 /// One this short is searched that way at every size, not only at the smallest.
 constexpr size_t kShortStage = 24;
 constexpr int kDeepestNesting = 3;
-/// Each loop is more code to compile.
-constexpr size_t kMostStages = 24;
 constexpr int64_t kVectorLanes = 16;
 /// Sizes are tried within a third of the wanted one: each, up to this size, and whole vectors above it.
 constexpr int64_t kLargestOddTile = 4096, kMostSizesTried = 8192;
@@ -39,10 +35,6 @@ constexpr int64_t kFewestLooseUnits = 64;
 constexpr double kWorthwhileShrink = 0.85;
 /// Times this close are noise, and the smaller loop wins.
 constexpr double kSmallerMayTake = 1.005, kLargerMustTake = 0.99;
-
-/// A tile of this many rows repays the packing of a product's other factor, and its square stays in the L2 cache.
-/// Half as many serve where there would be few such tiles.
-constexpr int64_t kTallTile = 256, kFewestTallTiles = 8;
 
 /// A tile size near `wanted` that leaves nothing over, and is whole vectors, if there is one.
 int64_t roundTile(int64_t wanted, int64_t units, int64_t parts) {
@@ -68,9 +60,8 @@ class Search::SizeSearch {
 public:
   SizeSearch(Search &search, const Draft &draft, const TileGroup &group, const TileGroup::Stage &stage, int threads,
              int64_t allowance)
-      : search(search), graph(draft.graph), group(group), stage(stage), setting{threads, {}}, allowance(allowance) {
-    for (Value old : stage.overwritten)
-      setting.ties.push_back(old ? int(stage.numberOfInput(old)) : -1);
+      : search(search), graph(draft.graph), group(group), stage(stage), setting(settingOf(stage, threads)),
+        allowance(allowance) {
     for (NodeId id : stage.nodes)
       if (draft.grouping.kept[id] && group.members.find(id)->second.factor.kind != Factor::Kind::Reduced)
         bytesPerUnit = std::max(bytesPerUnit, graph[id].shape().bytes() / group.units);
@@ -85,15 +76,17 @@ public:
       if (Tiling inTurn = climb(1); isBetter(inTurn, best))
         best = inTurn;
     std::pair chosen(best, evaluate(best));
-    if (!chainsWideProducts())
+    if (!search.estimator.processor.hasHostThreads || !chainsWideProducts(graph, group, stage))
       return chosen;
-    int64_t rows = group.units < kFewestTallTiles * kTallTile ? kTallTile / 2 : kTallTile;
     for (int each : llvm::SmallSetVector<int, 2>(llvm::from_range, std::array{workers, 1})) {
-      Tiling tall{roundTile(rows, group.units, hasAccumulators(group, stage) ? each : 1), each};
-      for (bool isOnline : {false, true})
-        if (DraftRef blocked = tall.units * each <= group.units ? inBlocks(tall, isOnline) : nullptr;
-            blocked && isBetter(blocked, chosen.second))
-          chosen = {tall, blocked};
+      Tiling tall{roundTile(tallTileOf(group.units), group.units, hasAccumulators(group, stage) ? each : 1), each,
+                  true};
+      if (tall.units * each > group.units)
+        continue;
+      DraftRef loops = search.estimator.draft(buildStage(graph, group, stage, tall), setting);
+      if (DraftRef blocked = search.inBlocks(loops, setting, roundUp(tall.units, kVectorLanes));
+          isBetter(blocked, chosen.second))
+        chosen = {tall, blocked};
     }
     return chosen;
   }
@@ -115,53 +108,6 @@ public:
 private:
   bool mayNest() const {
     return stage.nodes.size() * group.stages.size() <= kLongestNestedStage && search.depth < kDeepestNesting;
-  }
-
-  /// Whether the stage makes a product with long rows and multiplies again. Tiles that fit the cache then have so few
-  /// rows that they do little but read the other factors.
-  bool chainsWideProducts() const {
-    auto isProduct = [&](NodeId id) { return graph[id].op == Op::Dot; };
-    auto isWide = [&](NodeId id) {
-      const Factor &factor = group.members.find(id)->second.factor;
-      int64_t width = graph[id].shape().elements() / group.units;
-      return isProduct(id) && factor.kind == Factor::Kind::Parallel &&
-             (factor.operands[0].dim == kWhole) != (factor.operands[1].dim == kWhole) && width >= 2 * kTallTile &&
-             width <= 2 * productSizeOf(graph, graph[id]).columns * productSizeOf(graph, graph[id]).rows / group.units;
-    };
-    return search.estimator.processor.hasHostThreads && group.units >= 2 * kTallTile && mayNest() &&
-           llvm::count_if(stage.nodes, isProduct) > 1 && llvm::any_of(stage.nodes, isWide);
-  }
-
-  /// A loop over tall tiles, each of which is cut along its rows in turn. Null if it is to be online but has no
-  /// softmax.
-  DraftRef inBlocks(Tiling tall, bool isOnline) {
-    Graph loops = buildStage(graph, group, stage, tall);
-    std::vector<Move> moves;
-    if (isOnline) {
-      if (!streamSoftmaxes(loops, tall.units))
-        return nullptr;
-      moves.push_back({graph[stage.outputs.back()].source, "a softmax: made in blocks, with a running maximum"});
-    }
-    llvm::SaveAndRestore nested(search.depth, search.depth + 1);
-    return search.speedUpRegions(search.estimator.draft(std::move(loops), setting, std::move(moves)), setting,
-                                 kNoLimit);
-  }
-
-  /// In the bodies of the stage's loops. Says whether there was any.
-  static bool streamSoftmaxes(Graph &loops, int64_t block) {
-    bool changed = false;
-    for (Node &node : loops.nodes) {
-      if (node.op != Op::For)
-        continue;
-      std::optional<Graph> body = withSoftmaxInBlocks(*node.regions[0], roundUp(block, kVectorLanes));
-      if (body)
-        body = makeExplicit(*body);
-      else if (!streamSoftmaxes(body.emplace(*node.regions[0]), block))
-        continue;
-      node.regions[0] = std::make_shared<const Graph>(std::move(*body));
-      changed = true;
-    }
-    return changed;
   }
 
   bool isBetter(Tiling a, Tiling b) { return isBetter(evaluate(a), evaluate(b)); }
@@ -214,6 +160,13 @@ private:
   int64_t allowance, bytesPerUnit = 1;
   std::map<std::pair<int64_t, int>, DraftRef> drafts;
 };
+
+Setting settingOf(const TileGroup::Stage &stage, int threads) {
+  Setting setting{threads, {}};
+  for (Value old : stage.overwritten)
+    setting.ties.push_back(old ? int(stage.numberOfInput(old)) : -1);
+  return setting;
+}
 
 uint64_t signatureOf(const Graph &graph, Value value) {
   const Node &node = graph[value];

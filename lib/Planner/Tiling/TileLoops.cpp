@@ -185,7 +185,9 @@ private:
     carries = addFor(
         outer, {trips, workers}, carries, inputs, [&](Builder &b, Value index, Values carried, Values invariants) {
           Value lastPart = b.scalar(DType::S64, parts - 1);
-          return addTile(b, {addAffine(b, index, units, done), units}, lastPart, std::move(carried), invariants);
+          Value first = tiling.isUneven && workers > 1 ? addAffine(b, index, -units, done + (trips - 1) * units)
+                                                       : addAffine(b, index, units, done);
+          return addTile(b, {first, units}, lastPart, std::move(carried), invariants);
         });
     done += trips * units;
   }
@@ -194,8 +196,8 @@ private:
     int64_t trips = tilesPerPart();
     auto addTrip = [&](Builder &b, Value index, Values carried, Values invariants) {
       Value part = invariants.pop_back_val();
-      Value first =
-          b.apply(ScalarOp::Add, {addAffine(b, part, trips * tiling.units, 0), addAffine(b, index, tiling.units, 0)});
+      Value first = b.apply(ScalarOp::Add, {addAffine(b, part, (tiling.isUneven ? 1 : trips) * tiling.units, 0),
+                                            addAffine(b, index, (tiling.isUneven ? parts : 1) * tiling.units, 0)});
       return addTile(b, {first, tiling.units}, part, std::move(carried), invariants);
     };
     carries =

@@ -21,6 +21,9 @@ struct Tiling {
   int64_t units = 1;
   /// At most the number of whole tiles.
   int workers = 1;
+  /// Later tiles may take longer, as a triangle's rows do. They then start first, or are dealt out to the parts in
+  /// turn.
+  bool isUneven = false;
 };
 
 bool hasAccumulators(const TileGroup &group, const TileGroup::Stage &stage);

@@ -12,6 +12,8 @@ namespace {
 /// Tile registers 0 to 3 hold sums, 4 and 5 fragments of A, and 6 and 7 fragments of B.
 template <Terms Type> struct AmxUnit {
   static constexpr int kRows = 16, kColumns = 16, kWords = 16, kMostDown = 2, kMostAcross = 2, kMostSums = 4;
+  /// A whole tile's share at once would fill the queue of misses, while the unit stood idle.
+  static constexpr int kWordsPerFetch = 2 * kWords;
 
   template <int Down, int Across> struct Registers {
     SNUG_INLINE Registers() {

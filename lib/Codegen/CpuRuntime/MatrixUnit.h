@@ -6,6 +6,7 @@
 //   kRows, kColumns, kWords     the sizes of its fragments
 //   kMostDown, kMostAcross      how many lie along the sides of a tile
 //   kMostSums                   how many fragments of sums its registers hold
+//   kWordsPerFetch              how often it stops to prefetch
 //   Registers<Down, Across>     sums that start at 0, with `loadA`, `loadB`, `multiplyAdd` and `store`
 //
 // Instructions beyond a family's own are written in assembly, so the compiler uses them nowhere else.
@@ -25,10 +26,8 @@ struct Tile {
   void *out;
   int64_t aStride, bStride, outStride;
   int64_t rows, columns, words;
-  /// Both advance once for each `kWordsPerFetch` words, or are null.
+  /// Both advance once for each `MatrixUnit::wordsPerFetch` words, or are null.
   Lookahead *nextA, *nextB;
-
-  static constexpr int64_t kWordsPerFetch = 16;
 };
 
 struct MatrixUnit {
@@ -36,6 +35,7 @@ struct MatrixUnit {
 
   /// Of the largest tile.
   int64_t stripRows, panelColumns;
+  int64_t wordsPerFetch;
   void (*multiply)(const Tile &);
   /// A thread calls these, if there are any, around its use of the unit.
   void (*acquire)(), (*release)();
@@ -53,12 +53,12 @@ template <typename Unit, int Down, int Across> SNUG_INLINE void multiplyFragment
   const int64_t aStride = tile.aStride, bStride = tile.bStride, outStride = tile.outStride;
   const uint32_t *a = tile.a + row * aStride, *b = tile.b;
   SNUG_PLAIN_LOOP
-  for (int64_t left = tile.words; left > 0; left -= Tile::kWordsPerFetch) {
+  for (int64_t left = tile.words; left > 0; left -= Unit::kWordsPerFetch) {
     if (row == 0 && tile.nextA) {
       tile.nextA->advance();
       tile.nextB->advance();
     }
-    int64_t words = min(left, Tile::kWordsPerFetch);
+    int64_t words = min(left, Unit::kWordsPerFetch);
     SNUG_PLAIN_LOOP
     do {
       forEachIndex<Down>([&]<int I>() SNUG_INLINE_LAMBDA {
@@ -95,7 +95,7 @@ template <typename Unit, int Across = Unit::kMostAcross> void multiplyTile(const
 template <typename Unit> constexpr MatrixUnit describe(void (*acquire)() = nullptr, void (*release)() = nullptr) {
   constexpr int64_t kRows = Unit::kMostDown * Unit::kRows, kColumns = Unit::kMostAcross * Unit::kColumns;
   static_assert(kRows <= MatrixUnit::kMostRows && MatrixUnit::kMostColumns % kColumns == 0);
-  return {kRows, kColumns, multiplyTile<Unit>, acquire, release};
+  return {kRows, kColumns, Unit::kWordsPerFetch, multiplyTile<Unit>, acquire, release};
 }
 
 } // namespace snug::cpu

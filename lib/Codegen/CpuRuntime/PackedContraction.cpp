@@ -48,7 +48,7 @@ public:
 
   int64_t stepsFor(int64_t rows) const {
     return ceilDiv(rows, unit.stripRows) * ceilDiv(at.columns.count, panelWidth) *
-           ceilDiv(at.span.count, Tile::kWordsPerFetch * kTermsInWord);
+           ceilDiv(at.span.count, min(unit.wordsPerFetch, blockWords) * kTermsInWord);
   }
 
   void packSpanOfB() {
@@ -86,6 +86,7 @@ public:
           tile.out = to.out + to.outRows[i] + j;
           tile.outStride = stride;
         }
+        prefetchDestination(tile, i, j);
         unit.multiply(tile);
         if (needsMending)
           mendFlushedSums(tile, a, b);
@@ -221,18 +222,38 @@ private:
     return rows[1] - rows[0];
   }
 
-  void deliver(const Tile &tile, int64_t row, int64_t column) {
-    const int64_t rows = tile.rows, width = panelWidth, *inRows = to.inRows + row, *outRows = to.outRows + row;
-    for (int64_t j = 0; j < tile.columns; j += kWordLanes) {
-      const Vector<T> zeros = plan.flipsA ? load(reinterpret_cast<const T *>(survey()) + column + j) : 0;
-      const int64_t count = tile.columns - j;
-      const T *in = to.in ? to.in + column + j : nullptr;
-      T *out = to.out + column + j;
+  /// The workspace is in the cache already.
+  void prefetchDestination(const Tile &tile, int64_t row, int64_t column) const {
+    SNUG_PLAIN_LOOP
+    for (int64_t i = 0; i < tile.rows && plan.parksInResult; ++i)
       SNUG_PLAIN_LOOP
-      for (int64_t i = 0; i < rows; ++i) {
-        Vector<T> sum = load(sums + i * width + j) - zeros;
-        storeFirst(out + outRows[i], in ? sum + loadFirst(in + inRows[i], count) : sum, count);
+    for (int64_t j = 0; j < tile.columns; j += kLineWords)
+      __builtin_prefetch(to.out + to.outRows[row + i] + column + j, /*write=*/1);
+  }
+
+  void deliver(const Tile &tile, int64_t row, int64_t column) {
+    const int64_t rows = tile.rows, columns = tile.columns, width = panelWidth;
+    const int64_t *inRows = to.inRows + row, *outRows = to.outRows + row;
+    const T *zeros = plan.flipsA ? reinterpret_cast<const T *>(survey()) + column : nullptr;
+    const T *in = to.in ? to.in + column : nullptr;
+    T *out = to.out + column;
+    auto deliverVector = [&](int64_t i, int64_t j, int64_t count) SNUG_INLINE_LAMBDA {
+      Vector<T> sum = load(sums + i * width + j);
+      if (zeros)
+        sum -= load(zeros + j);
+      storeFirst(out + outRows[i] + j, in ? sum + loadFirst(in + inRows[i] + j, count) : sum, count);
+    };
+    SNUG_PLAIN_LOOP
+    for (int64_t i = 0; i < rows; ++i) {
+      int64_t j = 0;
+      SNUG_PLAIN_LOOP
+      for (; j + 2 * kWordLanes <= columns; j += 2 * kWordLanes) {
+        deliverVector(i, j, kWordLanes);
+        deliverVector(i, j + kWordLanes, kWordLanes);
       }
+      SNUG_PLAIN_LOOP
+      for (; j < columns; j += kWordLanes)
+        deliverVector(i, j, columns - j);
     }
   }
 

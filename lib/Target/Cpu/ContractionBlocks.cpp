@@ -13,9 +13,8 @@ using cpu::Feed;
 /// Long enough that adding a tile to C costs little, short enough that a group of A's rows stays in cache.
 constexpr int64_t kUsualDepth = 256;
 /// A block of B takes half of the L2 cache if every further block would mean another trip to memory for A. It takes
-/// more than the usual only of a huge B, beside which the workspace is small.
-constexpr int64_t kSmallBlockBytes = 64 * kKiB, kUsualBlockBytes = 512 * kKiB, kLargestBlockBytes = 768 * kKiB;
-constexpr int64_t kHugeBytes = 8 * kMiB;
+/// more than the usual only beside a huge A, which dwarfs the workspace.
+constexpr int64_t kSmallBlockBytes = 64 * kKiB, kUsualBlockBytes = 512 * kKiB, kHugeBytes = 4 * kMiB;
 /// Copying a vector of B costs about as much as multiplying it by three rows, so this many make it a small part. A
 /// matrix unit needs more.
 constexpr int64_t kRowsPerCopy = 5 * ContractionPlan::kRowGroup, kRowsPerPacking = 8 * ContractionPlan::kRowGroup;
@@ -50,8 +49,8 @@ int64_t bytesForB(const ContractionPlan &plan, int64_t cacheBytes) {
   // Few rows leave little time to fetch B, so the next block needs room too.
   if (plan.rows <= 2 * kRowsPerCopy && !plan.isPacked())
     return kUsualBlockBytes / 2;
-  bool isHuge = plan.depth * plan.columns * plan.termBytes() >= kHugeBytes;
-  return std::min(cacheBytes / 2, isHuge ? kLargestBlockBytes : kUsualBlockBytes);
+  bool isHuge = plan.rows * plan.depth * plan.termBytes() >= kHugeBytes;
+  return isHuge ? cacheBytes / 2 : std::min(cacheBytes / 2, kUsualBlockBytes);
 }
 
 /// Cuts blocks smaller while threads would otherwise wait for each other. More blocks of rows mean more copies of B.

@@ -2,6 +2,7 @@
 
 #include "snug/Fusion/GroupCost.h"
 #include "snug/Support/Error.h"
+#include "snug/Target/CpuPlans.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -61,7 +62,8 @@ void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machi
     double levels = node.shape().elements() <= first.elements() / kLeastDroppedShare ? 2 * elements
                                                                                      : cost.flops * node.resultCount();
     cost.seconds += (machine.processor.isDevice ? cost.flops * node.resultCount() : levels) * kMergeCost * operation;
-    cost.mostThreads = first.elements() / first.dims[node.dim()];
+    if (node.shape().dims[node.dim()] < cpu::SortPlan::kShortestShared)
+      cost.mostThreads = first.elements() / first.dims[node.dim()];
     break;
   }
   case Op::Scan:

@@ -67,7 +67,7 @@ def test_two_modules_link_into_one_program_and_are_reentrant(snug: Snug) -> None
 
 def test_the_thread_pool_is_clean_under_thread_sanitizer() -> None:
     runtime = ROOT / "lib/Codegen/CpuRuntime"
-    sources = HERE / "busy_pool.c", runtime / "Pool.c", runtime / "Machine.c", ROOT / "lib/Support/ControlGroup.c"
+    sources = HERE / "busy_pool.c", *runtime.glob("Pool*.c"), runtime / "Machine.c", ROOT / "lib/Support/ControlGroup.c"
     output("clang-22", "-O1", "-fsanitize=thread", "-fno-builtin", f"-I{ROOT}/include", f"-I{runtime}", *sources)
     assert output("./a.out") == "0 wrong\n"
 

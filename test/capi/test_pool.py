@@ -12,7 +12,7 @@ from sample_modules import ROOT
 def probe(tmp_path_factory: pytest.TempPathFactory) -> Path:
     runtime, program = ROOT / "lib/Codegen/CpuRuntime", tmp_path_factory.mktemp("pool") / "probe"
     sources = Path(__file__).with_name("pool_probe.c"), runtime / "Pool.c", runtime / "Machine.c"
-    sources += (ROOT / "lib/Support/ControlGroup.c",)
+    sources += runtime / "PoolSharing.c", ROOT / "lib/Support/ControlGroup.c"
     flags = "-fno-builtin", f"-I{ROOT}/include", f"-I{runtime}", "-pthread", "-lm"
     subprocess.run(["clang-22", *sources, *flags, "-o", program], check=True)
     return program

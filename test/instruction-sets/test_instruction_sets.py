@@ -1,18 +1,15 @@
 """Code for each instruction set gives XLA's values. What this machine cannot run, qemu does."""
 
 import platform
-import subprocess
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from processors import Processor
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="cross-compiles from x86")
-ARM_ROOT = Path("/usr/aarch64-linux-gnu")
-RUNNER = Path(__file__).with_name("runner.c")
 
 
 def products(a, b, wide, few):
@@ -30,13 +27,15 @@ def convolutions(image, taps):
 
 def orders(x):
     sorts = jnp.sort(x), jnp.sort(x[:, :81]), jnp.argsort(x), jnp.sort(x.astype("float64"), axis=0)
-    return *sorts, *lax.top_k(x, 5), jnp.cumsum(x, axis=1), lax.cummax(x, axis=0, reverse=True)
+    return *sorts, *lax.top_k(x, 5), *lax.top_k(x[:, :40], 3), jnp.cumsum(x, axis=1), lax.cummax(x, axis=0, reverse=True)
 
 
 def numerics(x):
     factor = jnp.linalg.cholesky(x.astype("float64") @ x.T.astype("float64") + jnp.eye(len(x)))
     solved = jax.scipy.linalg.solve_triangular(factor, x.astype("float64"), lower=True)
-    return factor, solved, jnp.fft.fft2(x), jnp.fft.irfft(jnp.fft.rfft(x) ** 2), jnp.fft.fft(x.ravel())
+    small = jnp.linalg.cholesky(jax.vmap(jnp.outer)(x[:, :9], x[:, :9]) + jnp.eye(9, dtype="float32"))
+    many = jax.scipy.linalg.solve_triangular(small, x[:, :9, None], lower=True)
+    return factor, solved, many, jnp.fft.fft2(x), jnp.fft.irfft(jnp.fft.rfft(x) ** 2), jnp.fft.fft(x.ravel())
 
 
 def loops(x, points):
@@ -68,33 +67,16 @@ CASES = {
 
 @pytest.fixture(scope="module", params=["haswell", "neoverse-n1"])
 def processor(request, tmp_path_factory):
-    """Its name, and the command that runs a library for it."""
-    runner = tmp_path_factory.mktemp("runner") / "runner"
-    if request.param == "haswell":
-        subprocess.run(["clang-22", RUNNER, "-o", runner], check=True)
-        return request.param, [runner]
-    cross = ["--target=aarch64-linux-gnu", "-fuse-ld=lld-22", "-nostdlib", "-isystem", ARM_ROOT / "include"]
-    libraries = [ARM_ROOT / "lib" / name for name in ("Scrt1.o", "libc.so.6")]
-    subprocess.run(["clang-22", *cross, RUNNER, *libraries, "-o", runner], check=True)
-    return request.param, ["qemu-aarch64", "-L", ARM_ROOT, runner]
+    return Processor(request.param, tmp_path_factory.mktemp("runner"))
 
 
 @pytest.mark.parametrize("function", CASES)
-def test_values_match(snug, processor, function, tmp_path):
-    name, command = processor
+def test_values_match(snug, processor, function):
     random = np.random.default_rng(0)
     inputs = [random.standard_normal(shape, np.float32) for shape in CASES[function]]
     with jax.enable_x64():
         lowered = jax.jit(function).lower(*inputs)
         expected = [np.asarray(x) for x in lowered.compile()(*inputs)]
-    module, library, report = (tmp_path / f"module.{extension}" for extension in ("mlir", "so", "json"))
-    module.write_text(lowered.as_text())
-    snug("compile", module, "-o", library, "--cpu", name, "--report", report)
-    sizes = [snug.json("report", report)["temp_bytes"], len(inputs), *(x.nbytes for x in inputs + expected)]
-    raw = subprocess.run(
-        [*command, library, *map(str, sizes)], input=b"".join(map(bytes, inputs)), stdout=subprocess.PIPE, check=True
-    ).stdout
-    for number, wanted in enumerate(expected):
-        actual, raw = np.frombuffer(raw[: wanted.nbytes], wanted.dtype), raw[wanted.nbytes :]
+    for number, (actual, wanted) in enumerate(zip(processor.run(snug, lowered, inputs), expected, strict=True)):
         tolerance = 0 if wanted.dtype.kind in "iu" else 1e-9 if wanted.dtype == "float64" else 1e-4
-        np.testing.assert_allclose(actual, wanted.ravel(), 0, tolerance * abs(wanted).max(), err_msg=f"out{number}")
+        np.testing.assert_allclose(actual, wanted, 0, tolerance * abs(wanted).max(), err_msg=f"out{number}")

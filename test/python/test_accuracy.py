@@ -72,6 +72,14 @@ def test_scans_of_halves_round_once(dtype: Any, reverse: bool) -> None:
     np.testing.assert_allclose(np.asarray(logs, float), np.log(counts), rtol=float(jnp.finfo(dtype).eps))
 
 
+@pytest.mark.parametrize("size", [5, 32])
+def test_a_small_system_has_the_same_bits_alone_as_in_a_batch(size: int) -> None:
+    solve = snug.jit(lambda a, b: jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(a), True), b))
+    roots, b = noise(20, size, 2 * size), noise(20, size, 2)
+    a = roots @ roots.mT
+    np.testing.assert_array_equal(solve(a, b)[:2], solve(a[:2], b[:2]))
+
+
 @pytest.mark.parametrize("first_gate", [np.nan, np.inf])
 def test_a_recurrence_neither_drifts_nor_reads_its_first_gate(first_gate: float) -> None:
     def recurrence(gates: Any, terms: Any) -> Any:

@@ -4,6 +4,7 @@
 
 #include "snug/Fusion/Explicit.h"
 #include "snug/Transforms/Checkpoint.h"
+#include "snug/Transforms/Masks.h"
 #include "snug/Transforms/OnlineSoftmax.h"
 #include "snug/Transforms/Passes.h"
 #include "snug/Transforms/Phases.h"
@@ -35,6 +36,14 @@ Graph checkpointed(const Graph &graph, const Settings &settings) {
 Graph inPhases(const Graph &graph) {
   std::optional<Phases> phases = splitAtTotals(graph);
   return phases ? joinPhases(phases->totals, phases->rest) : graph;
+}
+
+Graph skippingTrips(Graph graph, bool strictMath) {
+  for (Node &node : graph.nodes)
+    if (node.op == Op::For)
+      if (auto body = withMaskedTripsSkipped(*node.regions[0], node.as<ForAttrs>().trips, strictMath))
+        node.regions[0] = std::make_shared<const Graph>(std::move(*body));
+  return graph;
 }
 
 Graph withSumsPinned(Graph graph) {
@@ -95,6 +104,8 @@ std::vector<Step> singlePasses() {
       {"--pass-reshape-unit-broadcasts", "", "Spell a new unit dimension as a reshape", Imported,
        [](In c) { return reshapeUnitBroadcasts(c.graph); }},
       {"--pass-online-softmax", "", "Read each long softmax row once", Prepared, [](In c) { return online(c.graph); }},
+      {"--pass-skip-masked-trips", "", "Let a loop skip the trips that a mask removes", Prepared,
+       [](In c) { return skippingTrips(c.graph, c.strictMath); }},
       {"--pass-drop-barriers", "", "Drop the barriers of the program's own checkpoints", Prepared,
        [](In c) { return withoutBarriers(c.graph); }},
       {"--pass-results-in-loops", "target", "Finish each slice of a result in the loop that feeds it", Prepared,

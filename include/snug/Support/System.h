@@ -17,6 +17,7 @@ enum { FUTEX_SYSTEM_CALL = 98, AT_HWCAP = 16, AT_HWCAP2 = 26, HWCAP_ASIMDDP = 1 
 #endif
 enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129, CLOCK_MONOTONIC = 1, SIG_SETMASK = 2 };
 enum { SIGILL = 4, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, OPEN_READ_ONLY_CLOSE_ON_EXEC = 0x80000, RESOLVE_NOW = 2 };
+enum { PROT_READ_WRITE = 3, MAP_PRIVATE_ANONYMOUS = 0x22, PT_NOTE = 4 };
 
 /// A `sigset_t` or a `cpu_set_t`.
 typedef struct BitSet {
@@ -27,13 +28,29 @@ typedef struct Time {
   int64_t seconds, nanoseconds;
 } Time;
 
+typedef struct ProgramHeader {
+  uint32_t type, flags;
+  uint64_t offset, address, physicalAddress, fileBytes, memoryBytes, alignment;
+} ProgramHeader;
+
+/// The start of a `dl_phdr_info`.
+typedef struct LoadedObject {
+  uintptr_t base;
+  const char *name;
+  const ProgramHeader *segments;
+  uint16_t segmentCount;
+} LoadedObject;
+
 int clock_gettime(int clock, Time *time);
 int close(int file);
+int dl_iterate_phdr(int (*visit)(LoadedObject *object, size_t bytes, void *context), void *context);
 void *dlopen(const char *file, int mode);
 void *dlsym(void *library, const char *name);
 unsigned long getauxval(unsigned long type);
 char *getenv(const char *name);
 int getpid(void);
+void *mmap(void *address, size_t bytes, int protection, int flags, int file, long offset);
+int munmap(void *address, size_t bytes);
 int open(const char *path, int flags, ...);
 int pthread_create(uintptr_t *thread, const void *attributes, void *(*start)(void *), void *argument);
 int pthread_join(uintptr_t thread, void **result);

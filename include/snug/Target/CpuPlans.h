@@ -114,7 +114,9 @@ struct ContractionPlan {
   constexpr int64_t packedBBytes() const {
     int64_t row = blockRowBytes(), panels = (row + kPanelBytes - 1) / kPanelBytes;
     int64_t words = isPacked() ? blocksInSpan() * depthBytes() / elementBytes : depthSpan;
-    return readsBInPlace() ? 0 : words * (panels == 1 ? row : panels * kPanelBytes);
+    // A unit's panels are all as wide as the first, which may be half of the widest.
+    bool isOnePanel = isPacked() ? row <= kPanelBytes / 2 : panels == 1;
+    return readsBInPlace() ? 0 : words * (isOnePanel ? row : panels * kPanelBytes);
   }
   /// What is noted about each block of packed terms of B.
   constexpr int64_t surveyBytes() const { return isPacked() ? blocksInSpan() * blockRowBytes() : 0; }
@@ -137,8 +139,12 @@ struct ContractionPlan {
 };
 
 struct SortPlan {
-  /// Keys that a top-k looks at in one go.
+  /// Keys that are made in one go.
   static constexpr int64_t kChunk = 1024;
+  /// Their keys and places fit in registers.
+  static constexpr int64_t kMostKeptInLanes = 8;
+  /// From this length on, a pass over a line is worth a job of the pool.
+  static constexpr int64_t kShortestShared = 64 * kChunk;
 
   int64_t outer = 1, length = 1, inner = 1, keep = 1;
   int64_t operands = 1;
@@ -148,23 +154,30 @@ struct SortPlan {
   int64_t keysMaySuffice = 0, isFloat = 0;
   /// Whether, if they do, lines are sorted a vector of them at a time.
   int64_t sortsInLanes = 0;
+  /// Whether the first few of each line are selected so.
+  int64_t selectsInLanes = 0;
+  /// Whether all threads work on one line, in the first one's workspace.
+  int64_t sharesLines = 0;
   /// For a top-k that discards as it goes, the elements that it holds at most; else 0.
   int64_t candidates = 0;
   /// Whether a line is held in its items alone. That takes keys of one word, and operands no wider.
   int64_t isCompact = 0;
 
+  constexpr bool worksInLanes() const { return sortsInLanes || selectsInLanes; }
   /// Of one word of each key. There is always room for the final order, which has one word for each kept element.
   constexpr int64_t wordBytes() const {
-    if (sortsInLanes)
+    if (worksInLanes())
       return kLineBytes * length;
     if (isCompact)
-      return 4 * kChunk;
+      return 0;
     return wholeLines(4 * (candidates ? (keep > kChunk ? keep : kChunk) : length));
   }
   constexpr int64_t keyBytes() const { return wordBytes() * (words ? words : 1); }
   /// A word and a position each, and a vector to spare.
   constexpr int64_t itemBytes() const {
-    return (sortsInLanes ? wordBytes() : wholeLines(8 * (candidates ? candidates : length))) + kLineBytes;
+    if (selectsInLanes && length < 2 * keep)
+      return 2 * kLineBytes * keep;
+    return (worksInLanes() ? wordBytes() : wholeLines(8 * (candidates ? candidates : length))) + kLineBytes;
   }
   constexpr int64_t workerBytes() const { return keyBytes() + itemBytes(); }
   constexpr int64_t sharedBytes() const { return 0; }
@@ -205,8 +218,12 @@ struct TriangularPlan {
   /// Whether M is the transpose of the array, and whether it is the rows of b and x that are the vectors.
   int64_t transposed = 0, linesAreRows = 0;
   int64_t lower = 1, unitDiagonal = 0;
+  /// Whether each lane of a vector has a matrix of its own.
+  int64_t worksInLanes = 0;
 
-  constexpr int64_t workerBytes() const { return kPanelBytes * (size > kBlock ? 2 * kBlock : size); }
+  constexpr int64_t workerBytes() const {
+    return worksInLanes ? kLineBytes * size * (size + lines) : kPanelBytes * (size > kBlock ? 2 * kBlock : size);
+  }
   constexpr int64_t sharedBytes() const { return 0; }
 };
 

@@ -41,7 +41,6 @@ Isa armIsa(const std::string &cpu, FeatureTest has) {
 /// The L2 cache goes with the generation: 2 MiB on Intel's cores with AMX, 1 MiB on others with AVX-512 or AVX-VNNI.
 Isa x86Isa(const std::string &cpu, FeatureTest has) {
   const std::string triple = "x86_64-unknown-linux-gnu";
-  // These imply avx512f, which LLVM does not list for x86-64-v4.
   if (has("avx512bw") && has("avx512dq") && has("avx512vl")) {
     const uint32_t extensions = extensionsAmong({{"avx512bf16", SNUG_DOT_BF16},
                                                  {"avx512vnni", SNUG_DOT_BYTES},
@@ -84,9 +83,14 @@ Isa Isa::named(const std::string &cpu) {
     return llvm::Triple(llvm::sys::getProcessTriple()).isAArch64() ? armIsa(host, has) : x86Isa(host, has);
   }
   if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) != llvm::X86::CK_None) {
-    llvm::SmallVector<llvm::StringRef> features;
-    llvm::X86::getFeaturesForCPU(cpu, features);
-    return x86Isa(cpu, [&](llvm::StringRef feature) { return llvm::is_contained(features, feature); });
+    llvm::SmallVector<llvm::StringRef> listed;
+    llvm::X86::getFeaturesForCPU(cpu, listed);
+    llvm::StringMap<bool> features;
+    for (llvm::StringRef feature : listed) {
+      features[feature] = true;
+      llvm::X86::updateImpliedFeatures(feature, true, features);
+    }
+    return x86Isa(cpu, [&](llvm::StringRef feature) { return features.lookup(feature); });
   }
   if (std::optional<llvm::AArch64::CpuInfo> arm = llvm::AArch64::parseCpu(cpu)) {
     std::vector<llvm::StringRef> features;

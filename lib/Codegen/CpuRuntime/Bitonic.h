@@ -9,7 +9,7 @@
 
 #pragma once
 
-#include "Simd.h"
+#include "Tasks.h"
 
 namespace snug::cpu {
 
@@ -31,15 +31,43 @@ public:
     T *middle = values + half * kStep;
     sort(values, half);
     sort(middle, vectors - half);
-    SNUG_PLAIN_LOOP
-    for (T *low = middle - kStep, *high = middle; high < values + vectors * kStep; low -= kStep, high += kStep) {
-      V x = load(low), y = load(high);
-      exchangeMirrored(x, y);
-      store(low, x);
-      store(high, y);
-    }
+    exchangeOutward(middle, 0, vectors - half);
     merge(values, half);
     merge(middle, vectors - half);
+  }
+
+  /// The same network on all of a launch's threads. Its widest stages go breadth first, each pass a job of its own.
+  static void sortTogether(SnugLaunch *launch, T *values, int64_t vectors) {
+    constexpr int64_t kBlocksPerThread = 4, kLeastBlock = 64;
+    if (launch->threads == 1 || vectors <= 2 * kLeastBlock)
+      return sort(values, vectors);
+    const int64_t block = lowerHalf(max(2 * kLeastBlock, 2 * vectors / (kBlocksPerThread * launch->threads)));
+    auto forBlocks = [&](auto visit) {
+      forRanges(launch, ceilDiv(vectors, block), [&](int64_t begin, int64_t end, int64_t) {
+        for (int64_t first = begin * block; first < end * block; first += block)
+          visit(first, min(block, vectors - first));
+      });
+    };
+    // A pass is a task for each block in the upper half of a pair of runs.
+    auto exchangeRuns = [&](int64_t run, bool isMirrored) {
+      forRanges(launch, vectors / (2 * run) * (run / block) + ceilDiv(max(0, vectors % (2 * run) - run), block),
+                [&](int64_t begin, int64_t end, int64_t) {
+                  for (int64_t done = begin * block; done < end * block; done += block) {
+                    int64_t middle = done / run * 2 * run + run, inside = done % run;
+                    int64_t count = min(block, vectors - middle - inside);
+                    if (isMirrored)
+                      exchangeOutward(values + middle * kStep, inside, count);
+                    else
+                      exchangeAcross(values + (middle - run + inside) * kStep, run, count);
+                  }
+                });
+    };
+    forBlocks([&](int64_t first, int64_t count) { sort(values + first * kStep, count); });
+    for (int64_t sorted = block; sorted < vectors; sorted *= 2) {
+      for (int64_t run = sorted; run >= block; run /= 2)
+        exchangeRuns(run, run == sorted);
+      forBlocks([&](int64_t first, int64_t count) { merge(values + first * kStep, count); });
+    }
   }
 
 private:
@@ -51,15 +79,32 @@ private:
     if (vectors <= kHeld)
       return inRegisters<false>(values, vectors);
     int64_t half = lowerHalf(vectors);
+    exchangeAcross(values, half, vectors - half);
+    merge(values, half);
+    merge(values + half * kStep, vectors - half);
+  }
+
+  /// Orders `count` vectors, from `first` past the middle, with their mirror images before it.
+  SNUG_INLINE static void exchangeOutward(T *middle, int64_t first, int64_t count) {
     SNUG_PLAIN_LOOP
-    for (T *low = values, *high = values + half * kStep; high < values + vectors * kStep; low += kStep, high += kStep) {
+    for (T *low = middle - (first + 1) * kStep, *high = middle + first * kStep; count-- > 0;
+         low -= kStep, high += kStep) {
+      V x = load(low), y = load(high);
+      exchangeMirrored(x, y);
+      store(low, x);
+      store(high, y);
+    }
+  }
+
+  /// Orders `count` vectors with those that lie `distance` later.
+  SNUG_INLINE static void exchangeAcross(T *low, int64_t distance, int64_t count) {
+    SNUG_PLAIN_LOOP
+    for (T *high = low + distance * kStep; count-- > 0; low += kStep, high += kStep) {
       V x = load(low), y = load(high);
       exchange(x, y);
       store(low, x);
       store(high, y);
     }
-    merge(values, half);
-    merge(values + half * kStep, vectors - half);
   }
 
   template <bool Unsorted, int Count = kHeld> SNUG_INLINE static void inRegisters(T *values, int64_t vectors) {

@@ -4,6 +4,13 @@
 
 #include "snug/Codegen/Cpu/Abi.h"
 
+/// For code that runs before the processor has been checked.
+#ifdef __x86_64__
+#define SNUG_BASELINE __attribute__((target("arch=x86-64")))
+#else
+#define SNUG_BASELINE
+#endif
+
 /// Whether this processor and its kernel run the instruction set that the runtime was compiled for, and these
 /// of `SnugExtension`.
 int32_t snug_cpu_is_supported(uint32_t extensions);

@@ -9,11 +9,9 @@ enum { FAMILY = 1 << 30 };
 #ifdef __x86_64__
 #include <cpuid.h>
 
-#define BASELINE __attribute__((target("arch=x86-64")))
+SNUG_BASELINE static int hasAll(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
-BASELINE static int hasAll(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
-
-BASELINE static uint32_t queryProcessor(uint32_t wanted) {
+SNUG_BASELINE static uint32_t queryProcessor(uint32_t wanted) {
 #ifdef __AVX512F__
   const unsigned wide = bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL, savedRegisters = 0xe6;
 #else
@@ -38,8 +36,6 @@ BASELINE static uint32_t queryProcessor(uint32_t wanted) {
   return found;
 }
 #else
-#define BASELINE
-
 static uint32_t queryProcessor(uint32_t wanted) {
   return FAMILY | (getauxval(AT_HWCAP2) & HWCAP2_BF16 ? SNUG_DOT_BF16 : 0) |
          (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? SNUG_DOT_BYTES : 0);
@@ -49,7 +45,7 @@ static uint32_t queryProcessor(uint32_t wanted) {
 /// Asking takes microseconds in a virtual machine, so the answer is kept.
 uint32_t snug_found_extensions;
 
-BASELINE int32_t snug_cpu_is_supported(uint32_t extensions) {
+SNUG_BASELINE int32_t snug_cpu_is_supported(uint32_t extensions) {
   const uint32_t wanted = extensions | FAMILY;
   uint32_t found = __atomic_load_n(&snug_found_extensions, __ATOMIC_RELAXED);
   if ((found & wanted) != wanted)

@@ -35,12 +35,28 @@ SNUG_INLINE uint32_t laneBits(Vector<int32_t> comparison) {
 
 constexpr uint64_t itemOf(uint32_t word, int64_t position) { return uint64_t(word) << 32 | uint32_t(position); }
 
-/// Needs room for a vector after the items, which it leaves as it was.
-void sortItems(uint64_t *items, int64_t count) {
-  Vector<uint64_t> following = load(items + count);
-  store(items + count, Vector<uint64_t>(UINT64_MAX));
-  Bitonic<uint64_t>::sort(items, ceilDiv(count, kItemLanes));
-  store(items + count, following);
+/// The places in its line of the `Kept` least keys of each lane, in order.
+template <int Kept> void placeLeastKeys(const uint32_t *keys, int64_t length, uint32_t *places) {
+  Words least[Kept], at[Kept] = {};
+  SNUG_UNROLL
+  for (int rank = 0; rank < Kept; ++rank)
+    least[rank] = UINT32_MAX;
+  SNUG_PLAIN_LOOP
+  for (int64_t i = 0; i < length; ++i) {
+    Words key = load(keys + i * kWordLanes);
+    SNUG_UNROLL
+    for (int rank = Kept - 1; rank >= 0; --rank) {
+      Words arriving = key, from = uint32_t(i);
+      if (rank > 0) {
+        from = key < least[rank - 1] ? at[rank - 1] : from;
+        arriving = __builtin_elementwise_max(key, least[rank - 1]);
+      }
+      // The largest key beats nothing, but takes a rank that is still empty.
+      at[rank] = key < least[rank] ? from : i == rank ? from : at[rank];
+      least[rank] = __builtin_elementwise_min(least[rank], arriving);
+    }
+  }
+  __builtin_memcpy(places, at, sizeof at);
 }
 
 struct Sort {
@@ -78,6 +94,27 @@ public:
     return true;
   }
 
+  /// Keeps the first few of each of a group of short lines, one in each lane.
+  void selectInLanes(int64_t firstLine, int64_t lines) {
+    int64_t length = plan.length, keep = plan.keep, starts[kWordLanes];
+    from = firstLine * length;
+    to = firstLine * keep;
+    computeKeys(launch, from, lines * length, keys, wordStride);
+    fillOffsets(starts, kWordLanes, 0, length);
+    auto *byLanes = reinterpret_cast<uint32_t *>(items);
+    transposeIn(byLanes, kWordLanes, keys, starts, lines, length);
+    uint32_t places[SortPlan::kMostKeptInLanes * kWordLanes];
+    (keep <= 2   ? placeLeastKeys<2>
+     : keep <= 4 ? placeLeastKeys<4>
+                 : placeLeastKeys<SortPlan::kMostKeptInLanes>)(byLanes, length, places);
+    SNUG_PLAIN_LOOP
+    for (int64_t rank = 0; rank < keep; ++rank)
+      SNUG_PLAIN_LOOP
+    for (int64_t line = 0; line < lines; ++line)
+      keys[line * keep + rank] = starts[line] + places[rank * kWordLanes + line];
+    arrange(lines * keep);
+  }
+
   void run(int64_t line) {
     int64_t outer = plan.inner == 1 ? line : line / plan.inner, inner = line - outer * plan.inner;
     from = outer * plan.length * plan.inner + inner;
@@ -90,17 +127,46 @@ public:
       selectSmallest();
       orderFromItems();
     } else {
-      computeKeys(launch, from, plan.length, keys, wordStride);
+      computeLine();
       if (plan.keysMaySuffice && (plan.isFloat ? sortKeysAlone<true>() : sortKeysAlone<false>()))
         return;
       sortByKeys();
       orderFromItems();
     }
-    for (int64_t operand = 0; operand < plan.operands; ++operand)
-      arrange(operand);
+    arrange(plan.keep);
   }
 
 private:
+  /// Calls `visit(begin, end)` on ranges that cover `count` elements of a line, and start at whole chunks.
+  template <typename Visit> void forParts(int64_t count, Visit visit) const {
+    if (!plan.sharesLines)
+      return visit(0, count);
+    forRanges(launch, ceilDiv(count, SortPlan::kChunk), [&](int64_t begin, int64_t end, int64_t) {
+      visit(begin * SortPlan::kChunk, min(count, end * SortPlan::kChunk));
+    });
+  }
+
+  void computeLine() const {
+    forParts(plan.length, [&](int64_t begin, int64_t end) {
+      computeKeys(launch, from + begin * plan.inner, end - begin, keys + begin, wordStride);
+    });
+  }
+
+  template <typename T> void sortVectors(T *values, int64_t count) const {
+    if (plan.sharesLines)
+      Bitonic<T>::sortTogether(launch, values, ceilDiv(count, kLanes<T>));
+    else
+      Bitonic<T>::sort(values, ceilDiv(count, kLanes<T>));
+  }
+
+  /// Needs room for a vector after the items, which it leaves as it was.
+  void sortItems(uint64_t *first, int64_t count) const {
+    Vector<uint64_t> following = load(first + count);
+    store(first + count, Vector<uint64_t>(UINT64_MAX));
+    sortVectors(first, count);
+    store(first + count, following);
+  }
+
   /// Makes the bits of floats order as signed integers do. It is its own inverse.
   template <bool IsFloat> SNUG_INLINE static Words straightened(Words bits) {
     return IsFloat ? bits ^ (Words(Vector<int32_t>(bits) >> 31) >> 1) : bits;
@@ -111,56 +177,60 @@ private:
   template <bool IsFloat> bool keysStandForElements(int64_t count, Words &flipped) const {
     const uint32_t *input = static_cast<uint32_t *>(launch->slots[0]) + from;
     flipped = straightened<IsFloat>(input[0]) ^ keys[0];
-    Words differences = 0;
-    int64_t i = 0;
-    for (; i + kWordLanes <= count; i += kWordLanes)
-      differences |= straightened<IsFloat>(load(input + i)) ^ load(keys + i) ^ flipped;
-    if (i < count)
-      differences |= (straightened<IsFloat>(loadFirst(input + i, count - i)) ^ load(keys + i) ^ flipped) &
-                     Words(iota<uint32_t>() < uint32_t(count - i));
-    return laneBits(differences != 0) == 0;
+    bool stand = true;
+    forParts(count, [&, keys = keys, flipped](int64_t i, int64_t end) {
+      Words differences = 0;
+      for (; i + kWordLanes <= end; i += kWordLanes)
+        differences |= straightened<IsFloat>(load(input + i)) ^ load(keys + i) ^ flipped;
+      if (i < end)
+        differences |= (straightened<IsFloat>(loadFirst(input + i, end - i)) ^ load(keys + i) ^ flipped) &
+                       Words(iota<uint32_t>() < uint32_t(end - i));
+      if (laneBits(differences != 0))
+        __atomic_store_n(&stand, false, __ATOMIC_RELAXED);
+    });
+    return stand;
   }
 
   template <bool IsFloat> void storeKeysAsElements(int64_t count, Words flipped) const {
     uint32_t *output = static_cast<uint32_t *>(launch->slots[1]) + to;
-    const uint32_t *sorted = keys;
-    for (int64_t i = 0; i < count; i += kWordLanes)
-      storeFirst(output + i, straightened<IsFloat>(load(sorted + i) ^ flipped), count - i);
+    forParts(count, [=, sorted = keys](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; i += kWordLanes)
+        storeFirst(output + i, straightened<IsFloat>(load(sorted + i) ^ flipped), end - i);
+    });
   }
 
   template <bool IsFloat> bool sortKeysAlone() {
     Words flipped;
     if (!keysStandForElements<IsFloat>(plan.length, flipped))
       return false;
-    Bitonic<uint32_t>::sort(keys, ceilDiv(plan.length, kWordLanes));
+    sortVectors(keys, plan.length);
     storeKeysAsElements<IsFloat>(plan.keep, flipped);
     return true;
   }
 
-  /// Of the `count` elements from `first`, whose keys have just been computed.
-  void makeItems(int64_t first, int64_t count) {
-    for (int64_t i = 0; i < count; i += kItemLanes) {
-      auto words = __builtin_convertvector((load<uint32_t, kItemLanes>(keys + i)), Vector<uint64_t>);
-      store(items + first + i, words << 32 | (iota<uint64_t>() + uint64_t(first + i)));
-    }
+  /// Of the elements from `begin` to `end`, whose keys start at `words`.
+  void makeItems(const uint32_t *words, int64_t begin, int64_t end) const {
+    for (int64_t i = begin; i < end; i += kItemLanes, words += kItemLanes)
+      store(items + i, __builtin_convertvector((load<uint32_t, kItemLanes>(words)), Vector<uint64_t>) << 32 |
+                           (iota<uint64_t>() + uint64_t(i)));
   }
 
   /// Keys are made a chunk at a time, and each operand passes through the half of the items that held them.
   void sortCompactly() {
     if (plan.keysMaySuffice) {
-      uint32_t *chunk = keys;
       keys = reinterpret_cast<uint32_t *>(items);
-      computeKeys(launch, from, plan.length, keys, 0);
-      bool isSorted = plan.isFloat ? sortKeysAlone<true>() : sortKeysAlone<false>();
-      keys = chunk;
-      if (isSorted)
+      computeLine();
+      if (plan.isFloat ? sortKeysAlone<true>() : sortKeysAlone<false>())
         return;
     }
-    for (int64_t first = 0; first < plan.length; first += SortPlan::kChunk) {
-      int64_t count = min(SortPlan::kChunk, plan.length - first);
-      computeKeys(launch, from + first * plan.inner, count, keys, 0);
-      makeItems(first, count);
-    }
+    forParts(plan.length, [&](int64_t begin, int64_t end) {
+      alignas(kLineBytes) uint32_t chunk[SortPlan::kChunk];
+      for (int64_t first = begin; first < end; first += SortPlan::kChunk) {
+        int64_t count = min(SortPlan::kChunk, end - first);
+        computeKeys(launch, from + first * plan.inner, count, chunk, 0);
+        makeItems(chunk, first, first + count);
+      }
+    });
     sortItems(items, plan.length);
     for (int64_t operand = 0; operand < plan.operands; ++operand)
       if (widths[operand] == 4)
@@ -175,17 +245,21 @@ private:
     const T *input = static_cast<T *>(launch->slots[operand]) + from;
     T *output = static_cast<T *>(launch->slots[plan.operands + operand]) + to;
     uint64_t *sorted = items;
-    int64_t keep = plan.keep, stride = plan.inner;
-    SNUG_PLAIN_LOOP
-    for (int64_t i = 0; i < keep; ++i)
-      sorted[i] = itemOf(input[uint32_t(sorted[i]) * stride], uint32_t(sorted[i]));
-    SNUG_PLAIN_LOOP
-    for (int64_t i = 0; i < keep; ++i)
-      output[i * stride] = T(sorted[i] >> 32);
+    int64_t stride = plan.inner;
+    forParts(plan.keep, [=](int64_t begin, int64_t end) {
+      SNUG_PLAIN_LOOP
+      for (int64_t i = begin; i < end; ++i)
+        sorted[i] = itemOf(input[uint32_t(sorted[i]) * stride], uint32_t(sorted[i]));
+    });
+    forParts(plan.keep, [=](int64_t begin, int64_t end) {
+      SNUG_PLAIN_LOOP
+      for (int64_t i = begin; i < end; ++i)
+        output[i * stride] = T(sorted[i] >> 32);
+    });
   }
 
   void sortByKeys() {
-    makeItems(0, plan.length);
+    forParts(plan.length, [&](int64_t begin, int64_t end) { makeItems(keys + begin, begin, end); });
     sortItems(items, plan.length);
     if (plan.words > 1)
       breakTies(items, plan.length, 1);
@@ -234,8 +308,10 @@ private:
 
   /// The order, as positions in the line, takes the place of the keys.
   void orderFromItems() {
-    for (int64_t i = 0, keep = plan.keep; i < keep; ++i)
-      keys[i] = uint32_t(items[i]);
+    forParts(plan.keep, [order = keys, sorted = items](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        order[i] = uint32_t(sorted[i]);
+    });
   }
 
   void orderByComparator() {
@@ -261,31 +337,35 @@ private:
     }
   }
 
-  void arrange(int64_t operand) {
-    switch (widths[operand]) {
-    case 1:
-      return arrangeAs<uint8_t>(operand);
-    case 2:
-      return arrangeAs<uint16_t>(operand);
-    case 4:
-      return arrangeAs<uint32_t>(operand);
-    default:
-      return arrangeAs<uint64_t>(operand);
-    }
+  /// Writes the first `count` elements of the order.
+  void arrange(int64_t count) {
+    for (int64_t operand = 0; operand < plan.operands; ++operand)
+      if (widths[operand] == 1)
+        arrangeAs<uint8_t>(operand, count);
+      else if (widths[operand] == 2)
+        arrangeAs<uint16_t>(operand, count);
+      else if (widths[operand] == 4)
+        arrangeAs<uint32_t>(operand, count);
+      else
+        arrangeAs<uint64_t>(operand, count);
   }
 
   /// Goes by way of the items' memory, since the output may be the input.
-  template <typename T> void arrangeAs(int64_t operand) {
+  template <typename T> void arrangeAs(int64_t operand, int64_t count) {
     const T *input = static_cast<T *>(launch->slots[operand]) + from;
     T *output = static_cast<T *>(launch->slots[plan.operands + operand]) + to, *staged = reinterpret_cast<T *>(items);
     const uint32_t *order = keys;
-    int64_t keep = plan.keep, stride = plan.inner;
-    SNUG_PLAIN_LOOP
-    for (int64_t i = 0; i < keep; ++i)
-      staged[i] = input[order[i] * stride];
-    SNUG_PLAIN_LOOP
-    for (int64_t i = 0; i < keep; ++i)
-      output[i * stride] = staged[i];
+    int64_t stride = plan.inner;
+    forParts(count, [=](int64_t begin, int64_t end) {
+      SNUG_PLAIN_LOOP
+      for (int64_t i = begin; i < end; ++i)
+        staged[i] = input[order[i] * stride];
+    });
+    forParts(count, [=](int64_t begin, int64_t end) {
+      SNUG_PLAIN_LOOP
+      for (int64_t i = begin; i < end; ++i)
+        output[i * stride] = staged[i];
+    });
   }
 
   int64_t wordStride;
@@ -300,18 +380,23 @@ private:
 /// Takes one of the two functions, as the plan says.
 extern "C" void snug_sort(SnugLaunch *launch, const SortPlan *plan, const int64_t *widths, KeyFunction *computeKeys,
                           Comparator *comesBefore) {
-  int64_t lines = plan->outer * plan->inner, group = plan->sortsInLanes ? kWordLanes : 1;
-  forRanges(launch, ceilDiv(lines, group), [&](int64_t begin, int64_t end, int64_t number) {
+  int64_t lines = plan->outer * plan->inner, group = plan->worksInLanes() ? kWordLanes : 1;
+  auto sortGroups = [&](int64_t begin, int64_t end, int64_t number) {
     Worker worker({launch, *plan, widths, computeKeys, comesBefore}, number);
     for (int64_t first = begin * group; first < end * group; first += group) {
       int64_t count = min(group, lines - first);
-      if (group > 1 &&
-          (plan->isFloat ? worker.sortInLanes<true>(first, count) : worker.sortInLanes<false>(first, count)))
-        continue;
-      for (int64_t line = first; line < first + count; ++line)
-        worker.run(line);
+      if (plan->selectsInLanes)
+        worker.selectInLanes(first, count);
+      else if (!plan->sortsInLanes ||
+               !(plan->isFloat ? worker.sortInLanes<true>(first, count) : worker.sortInLanes<false>(first, count)))
+        for (int64_t line = first; line < first + count; ++line)
+          worker.run(line);
     }
-  });
+  };
+  if (plan->sharesLines)
+    sortGroups(0, lines, 0);
+  else
+    forRanges(launch, ceilDiv(lines, group), sortGroups);
 }
 
 } // namespace snug::cpu

@@ -5,6 +5,9 @@
 // forward, a register tile at a time. An upper triangle is a lower one read
 // backwards. A factor grows by one panel of columns at a time.
 //
+// Many small matrices are instead taken a vector at a time, one in each lane.
+// They round as they would alone, so that a tile of a batch has the same bits.
+//
 //===----------------------------------------------------------------------===//
 
 #include "MicroKernel.h"
@@ -127,22 +130,81 @@ void solvePanel(Matrix<T> m, Matrix<T> b, Matrix<T> x, int64_t size, int64_t col
   }
 }
 
+/// These see an array in such a way that the system is lower triangular, and the vectors are columns.
+template <typename T> Matrix<T> triangleAt(T *origin, const TriangularPlan &plan) {
+  Matrix<T> m{origin, plan.size, 1};
+  if (plan.transposed)
+    m = m.transposed();
+  return plan.lower ? m : m.upsideDown(plan.size).transposed().upsideDown(plan.size).transposed();
+}
+template <typename T> Matrix<T> vectorsAt(T *origin, const TriangularPlan &plan) {
+  Matrix<T> x = plan.linesAreRows ? Matrix<T>{origin, 1, plan.size} : Matrix<T>{origin, plan.lines, 1};
+  return plan.lower ? x : x.upsideDown(plan.size);
+}
+
+/// A vector's worth of the arrays of a batch, from `first` on.
+template <typename T> struct LaneGroup {
+  SnugLaunch *launch;
+  int64_t first, count;
+
+  void moveIn(int slot, int64_t elements, Vector<T> *lanes) const {
+    int64_t starts[kLanes<T>];
+    fillOffsets(starts, kLanes<T>, first * elements, elements);
+    transposeIn(reinterpret_cast<T *>(lanes), kLanes<T>, static_cast<T *>(launch->slots[slot]), starts, count,
+                elements);
+  }
+  void moveOut(int slot, int64_t elements, const Vector<T> *lanes) const {
+    int64_t starts[kLanes<T>];
+    fillOffsets(starts, kLanes<T>, first * elements, elements);
+    transposeOut(static_cast<T *>(launch->slots[slot]), starts, reinterpret_cast<const T *>(lanes), kLanes<T>, count,
+                 elements);
+  }
+};
+
+/// Calls `visit(group, workspace)`.
+template <typename T, typename Visit> void forLaneGroups(SnugLaunch *launch, const TriangularPlan &plan, Visit visit) {
+  forRanges(launch, ceilDiv(plan.batch, kLanes<T>), [&](int64_t begin, int64_t end, int64_t worker) {
+    for (int64_t first = begin * kLanes<T>; first < end * kLanes<T>; first += kLanes<T>)
+      visit(LaneGroup<T>{launch, first, min(kLanes<T>, plan.batch - first)},
+            workerSpace(launch, plan, worker).template take<Vector<T>>(plan.workerBytes()));
+  });
+}
+
+template <typename T> void solveInLanes(SnugLaunch *launch, const TriangularPlan &plan) {
+  forLaneGroups<T>(launch, plan, [&](LaneGroup<T> group, Vector<T> *triangle) {
+    const int64_t n = plan.size;
+    Vector<T> *vectors = triangle + n * n;
+    group.moveIn(0, n * n, triangle);
+    group.moveIn(1, n * plan.lines, vectors);
+    const Matrix<Vector<T>> m = triangleAt(triangle, plan), x = vectorsAt(vectors, plan);
+    for (int64_t i = 0; i < n; ++i)
+      for (int64_t j = 0, tile = i - i % kPanelRows; j < plan.lines; ++j) {
+        Vector<T> earlier = 0;
+        SNUG_PLAIN_LOOP
+        for (int64_t k = 0; k < tile; ++k)
+          earlier = fma(m(i, k), x(k, j), earlier);
+        Vector<T> rest = x(i, j) - earlier;
+        SNUG_PLAIN_LOOP
+        for (int64_t k = tile; k < i; ++k)
+          rest = fma(-m(i, k), x(k, j), rest);
+        x(i, j) = plan.unitDiagonal ? rest : rest / m(i, i);
+      }
+    group.moveOut(2, n * plan.lines, vectors);
+  });
+}
+
 template <typename T> void solve(SnugLaunch *launch, const TriangularPlan &plan) {
+  if (plan.worksInLanes)
+    return solveInLanes<T>(launch, plan);
   int64_t n = plan.size, panels = ceilDiv(plan.lines, kWidth<T>);
   auto vectorsOf = [&](int slot, int64_t batch, int64_t line) {
-    T *origin = static_cast<T *>(launch->slots[slot]) + batch * n * plan.lines;
-    Matrix<T> x = plan.linesAreRows ? Matrix<T>{origin, 1, n} : Matrix<T>{origin, plan.lines, 1};
-    return (plan.lower ? x : x.upsideDown(n)).from(0, line);
+    return vectorsAt(static_cast<T *>(launch->slots[slot]) + batch * n * plan.lines, plan).from(0, line);
   };
   forRanges(launch, plan.batch * panels, [&](int64_t begin, int64_t end, int64_t worker) {
     T *panel = workerSpace(launch, plan, worker).template take<T>(plan.workerBytes());
     for (int64_t task = begin; task < end; ++task) {
       int64_t batch = task / panels, line = task % panels * kWidth<T>;
-      Matrix<T> m{static_cast<T *>(launch->slots[0]) + batch * n * n, n, 1};
-      if (plan.transposed)
-        m = m.transposed();
-      if (!plan.lower)
-        m = m.upsideDown(n).transposed().upsideDown(n).transposed();
+      Matrix<T> m = triangleAt(static_cast<T *>(launch->slots[0]) + batch * n * n, plan);
       solvePanel(m, vectorsOf(1, batch, line), vectorsOf(2, batch, line), n, min(kWidth<T>, plan.lines - line),
                  plan.unitDiagonal, panel);
     }
@@ -201,7 +263,27 @@ template <typename T> void factorMatrix(SnugLaunch *launch, const TriangularPlan
   }
 }
 
+template <typename T> void factorInLanes(SnugLaunch *launch, const TriangularPlan &plan) {
+  forLaneGroups<T>(launch, plan, [&](LaneGroup<T> group, Vector<T> *square) {
+    const int64_t n = plan.size;
+    const Matrix<Vector<T>> l{square, n, 1};
+    group.moveIn(0, n * n, square);
+    for (int64_t j = 0; j < n; ++j)
+      for (int64_t i = j; i < n; ++i) {
+        Vector<T> rest = l(i, j);
+        SNUG_PLAIN_LOOP
+        for (int64_t k = 0; k < j; ++k)
+          rest = fma(-l(i, k), l(j, k), rest);
+        l(j, i) = 0;
+        l(i, j) = i > j ? rest / l(j, j) : rest > 0 ? __builtin_elementwise_sqrt(rest) : T(__builtin_nan(""));
+      }
+    group.moveOut(1, n * n, square);
+  });
+}
+
 template <typename T> void factor(SnugLaunch *launch, const TriangularPlan &plan) {
+  if (plan.worksInLanes)
+    return factorInLanes<T>(launch, plan);
   const T *a = static_cast<T *>(launch->slots[0]);
   T *l = static_cast<T *>(launch->slots[1]);
   if (plan.batch == 1)

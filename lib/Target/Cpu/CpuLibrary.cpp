@@ -12,6 +12,9 @@
 namespace snug {
 namespace {
 
+/// Half of the lanes of a vector, or more, are used.
+constexpr int64_t kFewestInLanes = 8;
+
 bool isSmooth(int64_t length) {
   for (int64_t factor = 2; factor <= cpu::FftPlan::kLargestRadix; ++factor)
     while (length % factor == 0)
@@ -86,17 +89,19 @@ cpu::SortPlan planSort(const Kernel &kernel) {
   if (std::optional<ScalarFunction> keys = sortKeysOf(sort.comparator))
     for (ExprId key : keys->results)
       plan.words += byteWidth(keys->exprs[key].type) / 4;
-  if (plan.words != 1)
-    return plan;
   // With this many, the bound is tightened rarely, and not much is collected that a tighter one would have refused.
   int64_t candidates = roundUp(2 * plan.keep + 48, 16);
+  plan.candidates = plan.words == 1 && plan.length >= 4 * candidates ? candidates : 0;
+  plan.sharesLines = plan.words > 0 && !plan.candidates && plan.length >= cpu::SortPlan::kShortestShared;
+  if (plan.words != 1)
+    return plan;
   DType type = kernel.slots[0].type;
-  plan.candidates = plan.length >= 4 * candidates ? candidates : 0;
   plan.keysMaySuffice = plan.operands == 1 && plan.inner == 1 && byteWidth(type) == 4;
-  // A vector of such lines stays in the L1 cache, and half of its lanes or more are used.
-  constexpr int64_t kLongestInLanes = 512, kFewestInLanes = 8;
-  plan.sortsInLanes =
-      plan.keysMaySuffice && plan.keep == plan.length && plan.length <= kLongestInLanes && plan.outer >= kFewestInLanes;
+  // A vector of such lines stays in the L1 cache.
+  constexpr int64_t kLongestInLanes = 512;
+  bool fillsLanes = plan.inner == 1 && plan.length <= kLongestInLanes && plan.outer >= kFewestInLanes;
+  plan.sortsInLanes = fillsLanes && plan.keysMaySuffice && plan.keep == plan.length;
+  plan.selectsInLanes = fillsLanes && !plan.sortsInLanes && plan.keep <= cpu::SortPlan::kMostKeptInLanes;
   plan.isFloat = isFloat(type);
   plan.isCompact = !plan.candidates && plan.length > 4 * cpu::SortPlan::kChunk &&
                    llvm::all_of(kernel.slots, [](const Slot &slot) { return byteWidth(slot.type) <= 4; });
@@ -119,18 +124,25 @@ cpu::FftPlan planFft(const Kernel &kernel) {
 }
 
 cpu::TriangularPlan planTriangular(const Kernel &kernel) {
+  // A vector of larger matrices would crowd the cache, and more right-hand sides fill lanes themselves.
+  constexpr int64_t kLargestInLanes = 32, kMostLinesInLanes = 8;
   if (const auto *cholesky = std::get_if<CholeskyKernel>(&kernel.body))
-    return {.batch = cholesky->batch, .size = cholesky->size};
+    return {.batch = cholesky->batch,
+            .size = cholesky->size,
+            .lines = 0,
+            .worksInLanes = cholesky->batch >= kFewestInLanes && cholesky->size <= kLargestInLanes};
   const auto &[batch, rows, columns, attrs] = std::get<TriangularSolveKernel>(kernel.body);
   // x op(a) = b is op(a)' x' = b'.
   bool transposed = attrs.transpose == attrs.left;
+  int64_t size = attrs.left ? rows : columns, lines = attrs.left ? columns : rows;
   return {.batch = batch,
-          .size = attrs.left ? rows : columns,
-          .lines = attrs.left ? columns : rows,
+          .size = size,
+          .lines = lines,
           .transposed = transposed,
           .linesAreRows = !attrs.left,
           .lower = attrs.lower != transposed,
-          .unitDiagonal = attrs.unitDiagonal};
+          .unitDiagonal = attrs.unitDiagonal,
+          .worksInLanes = batch >= kFewestInLanes && size <= kLargestInLanes && lines <= kMostLinesInLanes};
 }
 
 cpu::LapackPlan planLapack(const Kernel &kernel) {
@@ -163,8 +175,10 @@ int64_t cpuLibraryWorkspace(const Kernel &kernel) {
           most = std::max(most, workspaceOf(kernel, scheduleContraction(kernel, inBounds, {terms, cacheBytes}).plan));
     return most;
   }
-  if (std::holds_alternative<SortKernel>(kernel.body))
-    return workspaceOf(kernel, planSort(kernel));
+  if (std::holds_alternative<SortKernel>(kernel.body)) {
+    cpu::SortPlan plan = planSort(kernel);
+    return plan.workerBytes() * (plan.sharesLines ? 1 : std::min<int64_t>(kernel.threads, plan.outer * plan.inner));
+  }
   if (std::holds_alternative<FftKernel>(kernel.body))
     return workspaceOf(kernel, planFft(kernel));
   if (std::holds_alternative<TriangularSolveKernel>(kernel.body) || std::holds_alternative<CholeskyKernel>(kernel.body))

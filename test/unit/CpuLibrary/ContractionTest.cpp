@@ -18,7 +18,7 @@ namespace {
 
 using cpu::Feed;
 
-enum class Epilogue { None, Halve, AddInPlace };
+enum class Epilogue { None, Scale, AddInPlace };
 
 /// An einsum whose labels are the kernel's axes: the first `rank` are the result's.
 struct Product {
@@ -35,6 +35,7 @@ struct Product {
       shape.dims.push_back(extents[axis]);
     return shape;
   }
+  double scale() const { return isInteger(type) ? 3 : 0.5; }
   Shape result() const { return shapeOf(sequence(rank)); }
 };
 
@@ -54,15 +55,15 @@ Kernel finishKernel(const ExprBuilder &e, const Dims &extents, int rank, Contrac
 
 Kernel kernelOf(const Product &p) {
   ExprBuilder e;
-  DType wide = isHalf(p.type) ? DType::F32 : p.type;
+  DType wide = isHalf(p.type) ? DType::F32 : isInteger(p.type) ? DType::S32 : p.type;
   auto index = [&](const Dims &axes) { return indexOf(e, p.extents, axes, stridesOf(p.shapeOf(axes).dims)); };
   auto read = [&](int slot, const Dims &axes, bool absolute) {
     ExprId x = e.convert(e.load(slot, p.type, p.shapeOf(axes).elements(), index(axes)), wide);
     return absolute ? e.apply(ScalarOp::Abs, {x}) : x;
   };
   ExprId value = e.argument(0, wide, (uint64_t(1) << p.rank) - 1);
-  if (p.epilogue == Epilogue::Halve)
-    value = e.apply(ScalarOp::Mul, {value, e.number(wide, 0.5)});
+  if (p.epilogue == Epilogue::Scale)
+    value = e.apply(ScalarOp::Mul, {value, e.number(wide, p.scale())});
   if (p.epilogue == Epilogue::AddInPlace)
     value = e.apply(ScalarOp::Add, {value, read(2, sequence(p.rank), false)});
   Kernel kernel = finishKernel(
@@ -83,8 +84,8 @@ Graph graphOf(const Product &p) {
   };
   Value lhs = read(p.labels.lhs, p.absoluteLhs), rhs = read(p.labels.rhs, p.absoluteRhs);
   Value old = b.parameter(p.result()), value = b.dot(lhs, rhs, p.labels, p.rank, p.type);
-  if (p.epilogue == Epilogue::Halve)
-    value = b.apply(ScalarOp::Mul, {value, b.scalar(p.type, 0.5)});
+  if (p.epilogue == Epilogue::Scale)
+    value = b.apply(ScalarOp::Mul, {value, b.scalar(p.type, p.scale())});
   if (p.epilogue == Epilogue::AddInPlace)
     value = b.apply(ScalarOp::Add, {value, old});
   return b.finish({value});
@@ -102,7 +103,8 @@ cpu::ContractionPlan check(const Product &p) {
   Graph graph = graphOf(p);
   Tensors inputs = randomArguments(graph, 1);
   expectKernelGives(kernelOf(p), inputs, interpret(graph, inputs));
-  return scheduleContraction(withSlots(p, 3), true).plan;
+  Kernel kernel = withSlots(p, 3);
+  return scheduleContraction(kernel, true, {possibleTerms(std::get<ContractionKernel>(kernel.body)).front()}).plan;
 }
 
 TEST(Contraction, SmallAlignedOperandsNeedNoWorkspace) {
@@ -130,21 +132,34 @@ TEST(Contraction, HoldsAllOfANarrowFactor) {
 
 TEST(Contraction, KeepsLongSumsOutOfAResultThatIsAlsoRead) {
   EXPECT_TRUE(check({.extents = {260, 130, 610}, .epilogue = Epilogue::AddInPlace}).parksInWorkspace());
-  EXPECT_TRUE(check({.extents = {60, 90, 900}, .epilogue = Epilogue::Halve}).parksInResult);
+  EXPECT_TRUE(check({.extents = {60, 90, 900}, .epilogue = Epilogue::Scale}).parksInResult);
 }
 
 TEST(Contraction, SharesALongSumAmongThreads) {
-  EXPECT_EQ(check({.extents = {7, 19, 20000}, .epilogue = Epilogue::Halve}).depthParts, 3);
+  EXPECT_EQ(check({.extents = {7, 19, 20000}, .epilogue = Epilogue::Scale}).depthParts, 3);
 }
 
 TEST(Contraction, PutsVectorsAlongTheRowsOfANarrowResult) { EXPECT_EQ(check({{200, 2, 300}}).columns, 200); }
 
-TEST(Contraction, WorkspaceIsAtMostAMebibyteForEachThread) {
-  for (Epilogue epilogue : {Epilogue::None, Epilogue::AddInPlace})
-    for (int64_t depth : {8, 384, 5000}) {
-      Product p{.extents = {9000, 9000, depth}, .absoluteLhs = true, .absoluteRhs = true, .epilogue = epilogue};
-      EXPECT_LE(cpuLibraryWorkspace(withSlots(p, 1)), 1 << 20);
-    }
+TEST(Contraction, NarrowFactorsTakeEveryWayOfSumming) {
+  for (DType type : {DType::BF16, DType::S8}) {
+    EXPECT_TRUE(check({.extents = {110, 270, 4200}, .type = type, .epilogue = Epilogue::AddInPlace}).isPacked());
+    EXPECT_EQ(check({.extents = {7, 19, 20000}, .type = type, .epilogue = Epilogue::Scale}).depthParts, 3);
+  }
+  EXPECT_TRUE(check({.extents = {100, 130, 4500}, .type = DType::S32}).parksInResult);
+}
+
+TEST(Contraction, FinishesAlongTheResult) {
+  EXPECT_TRUE(check({.extents = {40, 600, 900}, .labels = {{0, 2}, {1, 2}}, .type = DType::BF16}).finishesByColumns);
+}
+
+TEST(Contraction, WorkspaceIsBounded) {
+  for (DType type : {DType::F32, DType::BF16, DType::S8})
+    for (Epilogue epilogue : {Epilogue::None, Epilogue::AddInPlace})
+      for (int64_t depth : {8, 384, 5000}) {
+        Product p{{9000, 9000, depth}, 2, {{0, 2}, {2, 1}}, type, true, true, epilogue};
+        EXPECT_LE(cpuLibraryWorkspace(withSlots(p, 1)), 3 << 19);
+      }
 }
 
 Product randomProduct(std::mt19937 &random) {
@@ -174,7 +189,8 @@ Product randomProduct(std::mt19937 &random) {
   }
   shuffle(p.labels.lhs);
   shuffle(p.labels.rhs);
-  p.type = std::array{DType::F32, DType::F32, DType::F64, DType::F64, DType::BF16}[below(5)];
+  p.type = std::array{DType::F32,  DType::F32, DType::F64, DType::F64, DType::BF16,
+                      DType::BF16, DType::F16, DType::S8,  DType::S16, DType::S32}[below(10)];
   p.absoluteLhs = below(4) == 0;
   p.absoluteRhs = below(4) == 0;
   p.epilogue = Epilogue(below(3));
@@ -184,7 +200,7 @@ Product randomProduct(std::mt19937 &random) {
 TEST(Contraction, RandomEinsums) {
   std::mt19937 random(::testing::UnitTest::GetInstance()->random_seed() * GTEST_FLAG_GET(shuffle));
   std::set<Feed> aFeeds, bFeeds;
-  for (int trial = 0; trial < 50; ++trial) {
+  for (int trial = 0; trial < 80; ++trial) {
     Product p = randomProduct(random);
     SCOPED_TRACE(printGraph(graphOf(p)));
     cpu::ContractionPlan plan = check(p);

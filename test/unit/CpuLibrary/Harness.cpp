@@ -76,6 +76,13 @@ bool sameButForNans(const Tensor &x, const Tensor &y) {
   return true;
 }
 
+/// A scan's sums are grouped by the width of a vector, and those of halves by the matrix unit.
+bool roundsByInstructionSet(const Kernel &kernel) {
+  const auto *product = std::get_if<ContractionKernel>(&kernel.body);
+  return product ? isFloat(product->type) && possibleTerms(*product).size() > 1
+                 : std::holds_alternative<ScanKernel>(kernel.body);
+}
+
 } // namespace
 
 void expectKernelGives(Kernel kernel, const Tensors &inputs, const Tensors &expected) {
@@ -93,8 +100,7 @@ void expectKernelGives(Kernel kernel, const Tensors &inputs, const Tensors &expe
       EXPECT_EQ(mismatch(shared, expected), "");
     else
       EXPECT_TRUE(shared == results) << "threads or aliasing changed the bits";
-    // A scan's sums are grouped by the width of a vector.
-    if (first.empty() || std::holds_alternative<ScanKernel>(kernel.body))
+    if (first.empty() || roundsByInstructionSet(kernel))
       first = results;
     EXPECT_TRUE(llvm::equal(results, first, sameButForNans)) << "the instruction set changed the bits";
   }

@@ -67,6 +67,7 @@ TEST(TriangularSolve, EveryForm) {
     SCOPED_TRACE(form);
     TriangularSolveAttrs attrs{bool(form & 1), bool(form & 2), bool(form & 4), form % 3 == 0};
     checkSolve(F32, 2, 23, 70, attrs);
+    checkSolve(form % 2 ? F32 : F64, 21, 4 * form + 1, 1 + form % 3, attrs);
     checkSolve(F64, 1, form % 3 ? 300 : 1100, form < 4 ? 1 : 35, attrs);
   }
 }
@@ -80,13 +81,17 @@ void checkCholesky(const Tensor &a) {
 TEST(Cholesky, OneOrManyMatrices) {
   checkCholesky(dominantMatrices(F32, 5, 1));
   checkCholesky(dominantMatrices(F32, 4, 70));
+  checkCholesky(dominantMatrices(F32, 37, 32));
+  checkCholesky(dominantMatrices(F64, 9, 3));
   checkCholesky(dominantMatrices(F64, 1, 333));
 }
 
 TEST(Cholesky, GivesNaNsFromTheFirstPivotThatIsNotPositive) {
-  Tensor a = dominantMatrices(F64, 1, 50);
-  a.as<double>()[20 * 50 + 20] = -1;
-  checkCholesky(a);
+  for (auto [batch, size] : {std::pair(1, 50), {11, 30}}) {
+    Tensor a = dominantMatrices(F64, batch, size);
+    a.as<double>()[20 * size + 20] = -1;
+    checkCholesky(a);
+  }
 }
 
 /// Matrices are given as LAPACK counts them. A complex array is passed as pairs of reals.

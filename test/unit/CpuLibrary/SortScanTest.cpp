@@ -139,6 +139,26 @@ TEST(Sort, TopK) {
   checkSort(inputsOf({F32}, {3, 81, 1}), comparatorOf({F32}), 41);
 }
 
+TEST(Sort, ThreadsShareALongLine) {
+  constexpr int64_t kLong = cpu::SortPlan::kShortestShared;
+  for (int64_t length : {kLong, kLong + 1, kLong + 9001})
+    checkSort(inputsOf({F32}, {1, length, 1}), comparatorOf({F32}));
+  checkSort(inputsOf({S16, F32}, {1, kLong + 77, 2}), comparatorOf({S16, F32}, Gt));
+  checkSort(inputsOf({S64, F64}, {2, kLong + 5000, 1}), comparatorOf({S64, F64}, Lt, 2), kLong / 2);
+}
+
+TEST(Sort, TheFirstFewOfManyShortLines) {
+  for (auto [length, keep] : {std::pair(64, 2), {3, 3}, {8, 8}, {9, 5}, {500, 1}})
+    checkSort(inputsOf({S8, F64}, {37, length, 1}), comparatorOf({S8, F64}, length % 2 ? Lt : Gt), keep);
+}
+
+TEST(Sort, TheLargestKeyIsSelectedToo) {
+  Tensors inputs = inputsOf({U32, F32}, {16, 6, 1});
+  for (int64_t i = 0; i < 96; ++i)
+    inputs[0].as<uint32_t>()[i] = i % 5 == 3 ? 7 : UINT32_MAX;
+  checkSort(inputs, comparatorOf({U32, F32}), 4);
+}
+
 TEST(Sort, TopKWhereEveryElementBeatsThoseBefore) {
   Tensors inputs = inputsOf({F32}, {1, 2500, 1});
   for (int64_t i = 0; i < 2500; ++i)

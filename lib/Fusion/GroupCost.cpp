@@ -19,6 +19,8 @@ constexpr double kFftLoss = 2, kScalarUpdateCost = 40;
 /// Beside a product's, a factorisation's multiply-adds run this much slower, and each element of the matrix costs this
 /// many more, in steps that have no vectors.
 constexpr double kFactorisationLoss = 1.3, kScalarStepCost = 32;
+/// What is left of those with a matrix in each lane.
+constexpr double kShareInLanes = 0.125;
 
 double matrixSpeed(const Graph &graph, const Node &node, const Processor &processor) {
   DType factors = graph.shapeOf(node.operands[0]).type;
@@ -86,8 +88,12 @@ void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machi
     // A multiply-add or so for each element and each row of the matrix.
     auto order = double(first.dims.back()), solved = node.op == Op::Lapack ? elements : double(node.shape().elements());
     cost.flops = solved * order;
-    cost.seconds += cost.flops * machine.flop(first.type) *
-                    (kFactorisationLoss + kScalarStepCost * elements / std::max(solved, 1.0) / order);
+    double scalarSteps = kScalarStepCost * elements / std::max(solved, 1.0) / order;
+    if (int64_t size = first.dims.back(), batch = product(ArrayRef(first.dims).drop_back(2));
+        machine.processor.hasHostThreads && node.op != Op::Lapack &&
+        cpu::TriangularPlan::suitsLanes(batch, size, node.op == Op::Cholesky ? 0 : int64_t(solved / elements * order)))
+      scalarSteps *= kShareInLanes * double(roundUp(batch, 64 / byteWidth(first.type))) / double(batch);
+    cost.seconds += cost.flops * machine.flop(first.type) * (kFactorisationLoss + scalarSteps);
     cost.points = solved / 4;
     break;
   }
@@ -97,6 +103,11 @@ void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machi
 }
 
 } // namespace
+
+bool scattersInTurn(const Node &node) {
+  return node.op == Op::Scatter && !node.as<IndexingAttrs>().unique &&
+         llvm::all_of(node.as<IndexingAttrs>().windowDims, [](int64_t p) { return p < 0; });
+}
 
 GroupCost costOfGroup(const Graph &graph, const GraphTraits &traits, const Group &group, const Machine &machine,
                       CachePressure pressure) {
@@ -123,9 +134,7 @@ GroupCost costOfGroup(const Graph &graph, const GraphTraits &traits, const Group
     cost.points /= double(graph.shapeOf(node.operands.back()).elements());
   else if (!group.folds.empty() && node.rounding == Rounding::Free)
     cost.points *= std::max(1.0, double(foldedCount(graph, node)) / 8);
-  // A CPU's threads and lanes share out the columns of a scatter whose updates may meet.
-  if (node.op == Op::Scatter && machine.processor.hasHostThreads && !node.as<IndexingAttrs>().unique &&
-      llvm::all_of(node.as<IndexingAttrs>().windowDims, [](int64_t p) { return p < 0; })) {
+  if (machine.processor.hasHostThreads && scattersInTurn(node)) {
     cost.mostThreads = 1;
     cost.seconds += double(product(group.domain)) * kScalarUpdateCost * machine.processor.operationSeconds;
   }

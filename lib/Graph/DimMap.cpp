@@ -184,8 +184,9 @@ private:
         along.kind = IterationDim::Kind::Regrouped;
     } else {
       add(int(attrs.output[1])).operands[1] = kernel(0);
-      add(kWhole).operands = {input(1), kernel(1)};
     }
+    if (attrs.featureGroups == 1)
+      add(kWhole).operands = {input(1), kernel(1)};
     const WindowAttrs &window = attrs.window;
     for (size_t w = 0; w < window.sizes.size(); ++w) {
       if (window.baseDilations[w] > 1)

@@ -42,7 +42,7 @@ def inputs(scale: float = 1, length: int = LENGTH) -> list[Any]:
 
 
 def moves(f: Any, *arguments: Any, **options: Any) -> str:
-    return str(snug.report(f, *arguments, **options))
+    return str(snug.report(f, *arguments, **options).data)
 
 
 def assert_as_accurate_as_written(f: Any, arguments: list[Any], **options: Any) -> None:

@@ -23,6 +23,9 @@ struct GroupCost {
   }
 };
 
+/// Whether a node is a scatter whose updates may meet, with no columns for a CPU's threads and lanes to share out.
+bool scattersInTurn(const Node &node);
+
 /// The bytes that compete with a value for the cache.
 using CachePressure = llvm::function_ref<int64_t(Value)>;
 

@@ -16,6 +16,9 @@ namespace snug::cpu {
 /// The widest vector of any instruction set, and the widest row of a register tile.
 constexpr int64_t kLineBytes = 64, kPanelBytes = 4 * kLineBytes;
 
+/// This many lines or matrices use half of the lanes of a vector, or more.
+constexpr int64_t kFewestInLanes = 8;
+
 constexpr int64_t wholeLines(int64_t bytes) { return (bytes + kLineBytes - 1) / kLineBytes * kLineBytes; }
 
 /// Several axes counted as one, in row-major order, and how far each moves in memory.
@@ -221,6 +224,10 @@ struct TriangularPlan {
   /// Whether each lane of a vector has a matrix of its own.
   int64_t worksInLanes = 0;
 
+  /// A vector of larger matrices would crowd the cache, and more lines fill the lanes themselves.
+  static constexpr bool suitsLanes(int64_t batch, int64_t size, int64_t lines) {
+    return batch >= kFewestInLanes && size <= 32 && lines <= kFewestInLanes;
+  }
   constexpr int64_t workerBytes() const {
     return worksInLanes ? kLineBytes * size * (size + lines) : kPanelBytes * (size > kBlock ? 2 * kBlock : size);
   }

@@ -10,6 +10,7 @@
 #include "AccessEmitter.h"
 #include "Accumulators.h"
 #include "LoopSchedule.h"
+#include "MemoryHints.h"
 #include "Unroll.h"
 #include "snug/Codegen/Cpu/Abi.h"
 #include "snug/Support/Arithmetic.h"
@@ -335,7 +336,9 @@ void LoopEmitter::emitTransposedTile(Cursor &cursor) {
     k.callRuntime(
         "snug_transpose_tile" + std::to_string(8 * byteWidth(load.type)), nullptr,
         {tiles.back(), k.index(pitch), k.elementAt(k.slot(int(load.value)), load.type, corner.get(load.operands[0])),
-         k.index(*strides[load.operands[0]]), offset(ranges[rows].end, rows), offset(ranges[columns].end, columns)});
+         k.index(*strides[load.operands[0]]), offset(ranges[rows].end, rows), offset(ranges[columns].end, columns),
+         k.index(outgrowsCaches(k.kernel.slots[load.value]) ? schedule.chunks[columns] * *strides[load.operands[0]]
+                                                            : 0)});
   }
   walk(cursor, outerAxes.take_back(2), allRoots, [&](Cursor &inner) {
     Ir position =

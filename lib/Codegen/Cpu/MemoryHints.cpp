@@ -166,11 +166,17 @@ bool shouldStreamStores(const LoopSchedule &schedule, const Kernel &kernel) {
 
 } // namespace
 
+bool outgrowsCaches(const Slot &slot) {
+  return double(2 * slot.elements * byteWidth(slot.type)) >= kLeastStreamedStoreBytes;
+}
+
 void planMemoryHints(LoopSchedule &schedule, const Kernel &kernel) {
   const LoopKernel &loop = schedule.loop;
-  if (loop.axes.empty() || !schedule.transposedLoads.empty())
+  if (loop.axes.empty())
     return;
   schedule.streamsStores = shouldStreamStores(schedule, kernel);
+  if (!schedule.transposedLoads.empty())
+    return;
   PrefetchPlanner planner(schedule, kernel.slots);
   const size_t count = loop.exprs.size();
   for (const Store &store : loop.stores)

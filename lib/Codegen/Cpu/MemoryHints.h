@@ -19,4 +19,7 @@ namespace snug {
 /// Sets `streamsStores` and `prefetches`, and appends the expressions that those need to `schedule.loop`.
 void planMemoryHints(LoopSchedule &schedule, const Kernel &kernel);
 
+/// Whether an array and a copy of it come from memory.
+bool outgrowsCaches(const Slot &slot);
+
 } // namespace snug

@@ -1,12 +1,15 @@
 //===- TransposeTile.cpp - Copies a strided tile to the stack, transposed -===//
 //
-// Element (row, column) of the tile is `source[column * stride + row]`.
+// Element (row, column) of the tile is `source[column * stride + row]`. Unless `lead`
+// is 0, the tile that lies so many elements further is prefetched.
 //
 //===----------------------------------------------------------------------===//
 
 #include <stdint.h>
 
 namespace {
+
+constexpr int kLineBytes = 64;
 
 template <int... Lane> struct LaneList {};
 
@@ -31,7 +34,7 @@ void transposeSquare(T *tile, int64_t pitch, const T *source, int64_t stride, La
 }
 
 template <typename T, int... Lane>
-void transposeTile(T *tile, int64_t pitch, const T *source, int64_t stride, int64_t rows, int64_t columns,
+void transposeTile(T *tile, int64_t pitch, const T *source, int64_t stride, int64_t rows, int64_t columns, int64_t lead,
                    LaneList<Lane...> lanes) {
   constexpr int64_t kSide = sizeof...(Lane);
   if (rows < kSide || columns < kSide) {
@@ -45,6 +48,8 @@ void transposeTile(T *tile, int64_t pitch, const T *source, int64_t stride, int6
   for (int64_t c = 0; c < columns; c += kSide)
     for (int64_t r = 0; r < rows; r += kSide) {
       const int64_t column = c + kSide < columns ? c : columns - kSide, row = r + kSide < rows ? r : rows - kSide;
+      if (constexpr int kSecondLevel = 2; lead && r * sizeof(T) % kLineBytes == 0)
+        (__builtin_prefetch(source + lead + (column + Lane) * stride + r, /*write=*/0, kSecondLevel), ...);
       transposeSquare(tile + row * pitch + column, pitch, source + column * stride + row, stride, lanes);
     }
 }
@@ -63,8 +68,8 @@ using DoubleWordLanes = Four;
 
 #define DEFINE_TRANSPOSE(bits, Lanes)                                                                                  \
   extern "C" void snug_transpose_tile##bits(uint##bits##_t *tile, int64_t pitch, const uint##bits##_t *source,         \
-                                            int64_t stride, int64_t rows, int64_t columns) {                           \
-    transposeTile(tile, pitch, source, stride, rows, columns, Lanes());                                                \
+                                            int64_t stride, int64_t rows, int64_t columns, int64_t lead) {             \
+    transposeTile(tile, pitch, source, stride, rows, columns, lead, Lanes());                                          \
   }
 
 DEFINE_TRANSPOSE(8, Eight)

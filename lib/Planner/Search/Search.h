@@ -84,6 +84,7 @@ private:
 
   DraftRef reorder(DraftRef draft, const Setting &setting);
   DraftRef tileForSpeed(DraftRef draft, const Setting &setting, int64_t limit);
+  DraftRef shareScatters(DraftRef draft, const Setting &setting, int64_t limit);
   DraftRef speedUpRegions(DraftRef draft, const Setting &setting, int64_t limit);
   DraftRef speedUpLoop(DraftRef draft, NodeId id, const Setting &setting, int64_t limit);
 

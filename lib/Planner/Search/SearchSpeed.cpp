@@ -3,6 +3,7 @@
 #include "Moves/LoopMoves.h"
 #include "Moves/Reorder.h"
 #include "Search.h"
+#include "snug/Fusion/GroupCost.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/Sequence.h>
@@ -22,6 +23,8 @@ constexpr int64_t kLeastReorderedBytes = 256 * kKiB;
 /// Unrolling doubles the code, so a body must be short and must gain this much.
 constexpr int kLongestUnrolledBody = 200;
 constexpr double kUnrollingGain = 0.1;
+/// Each thread's copy of a scatter's result must be small beside its updates, and those a job's worth.
+constexpr int64_t kUpdatesPerCopy = 4, kFewestSharedUpdates = 1 << 17;
 
 bool updatesInPlace(const Graph &body, int carry) {
   Value value = body.results[carry];
@@ -134,6 +137,31 @@ DraftRef Search::tileForSpeed(DraftRef draft, const Setting &setting, int64_t li
   return draft;
 }
 
+/// Updates that may meet are applied in turn. With a result of their own, parts of them can go to different threads.
+DraftRef Search::shareScatters(DraftRef draft, const Setting &setting, int64_t limit) {
+  for (NodeId id = draft->graph.size(); id-- > 0 && hasTime() && setting.threads > 1;) {
+    const Graph &graph = draft->graph;
+    if (id >= graph.size() || !scattersInTurn(graph[id]))
+      continue;
+    Value updates = graph[id].operands[graph[id].resultCount()];
+    const Shape &shape = graph.shapeOf(updates);
+    if (shape.elements() <
+        std::max(kFewestSharedUpdates, kUpdatesPerCopy * setting.threads * graph[id].shape().elements()))
+      continue;
+    TileOptions options{.dim = int(llvm::max_element(shape.dims) - shape.dims.begin()),
+                        .largeBytes = weightOf(shape) / kLargeShareOfSeed};
+    std::optional<TileGroup> group = findTileGroup(graph, draft->traits, usersOf(graph), updates, options, id);
+    if (!group || group->stays[id] || group->stages.size() != 1)
+      continue;
+    Tiled tiled = chooseLoops(*draft, setting, {updates, options, std::move(*group)}, limit / 2);
+    if (tiled.tilings.front().workers == 1)
+      continue;
+    if (DraftRef shared = applyTiles(*draft, setting, tiled); isFree(*shared, *draft, tiled.oldSeconds, limit))
+      draft = std::move(shared);
+  }
+  return draft;
+}
+
 DraftRef Search::speedUpLoop(DraftRef draft, NodeId id, const Setting &setting, int64_t limit) {
   const Node &node = draft->graph[id];
   const Draft::Step &step = draft->steps[draft->grouping.home[id]];
@@ -203,7 +231,8 @@ DraftRef Search::speedUp(DraftRef draft, const Setting &setting, int64_t limit) 
       draft = std::move(changed);
   });
 
-  draft = speedUpRegions(tileForSpeed(std::move(draft), setting, limit), setting, limit);
+  draft = shareScatters(tileForSpeed(std::move(draft), setting, limit), setting, limit);
+  draft = speedUpRegions(std::move(draft), setting, limit);
 
   forEachLoop([&](NodeId id) {
     const Node &node = draft->graph[id];

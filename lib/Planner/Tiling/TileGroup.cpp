@@ -49,9 +49,14 @@ public:
               const TileOptions &options)
       : graph(graph), traits(traits), users(users), options(options) {}
 
-  std::optional<TileGroup> run(Value seed) {
+  std::optional<TileGroup> run(Value seed, std::optional<NodeId> reader) {
     divisor = graph.shapeOf(seed).dims[options.dim];
-    reachMaker(seed, options.dim, double(divisor), 0);
+    if (reader) {
+      int operand = int(llvm::find(graph[*reader].operands, seed) - graph[*reader].operands.begin());
+      reach(*reader, factorOfOperand(graph, *reader, operand, options.dim), double(divisor), 0);
+    } else {
+      reachMaker(seed, options.dim, double(divisor), 0);
+    }
     for (; !queue.empty(); queue.pop_front())
       spread(queue.front());
     if (group.members.empty())
@@ -204,8 +209,9 @@ uint64_t hashOf(const TileGroup &group) {
 }
 
 std::optional<TileGroup> findTileGroup(const Graph &graph, const GraphTraits &traits,
-                                       ArrayRef<SmallVector<NodeId, 2>> users, Value seed, const TileOptions &options) {
-  return GroupFinder(graph, traits, users, options).run(seed);
+                                       ArrayRef<SmallVector<NodeId, 2>> users, Value seed, const TileOptions &options,
+                                       std::optional<NodeId> reader) {
+  return GroupFinder(graph, traits, users, options).run(seed, reader);
 }
 
 } // namespace snug

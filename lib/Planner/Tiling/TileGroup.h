@@ -81,7 +81,9 @@ struct TileGroup {
 /// Equal for groups with the same stages.
 uint64_t hashOf(const TileGroup &group);
 
+/// The group spreads from the seed's maker, or else from this reader of it.
 std::optional<TileGroup> findTileGroup(const Graph &graph, const GraphTraits &traits,
-                                       ArrayRef<SmallVector<NodeId, 2>> users, Value seed, const TileOptions &options);
+                                       ArrayRef<SmallVector<NodeId, 2>> users, Value seed, const TileOptions &options,
+                                       std::optional<NodeId> reader = {});
 
 } // namespace snug

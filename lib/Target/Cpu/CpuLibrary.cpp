@@ -12,9 +12,6 @@
 namespace snug {
 namespace {
 
-/// Half of the lanes of a vector, or more, are used.
-constexpr int64_t kFewestInLanes = 8;
-
 bool isSmooth(int64_t length) {
   for (int64_t factor = 2; factor <= cpu::FftPlan::kLargestRadix; ++factor)
     while (length % factor == 0)
@@ -99,7 +96,7 @@ cpu::SortPlan planSort(const Kernel &kernel) {
   plan.keysMaySuffice = plan.operands == 1 && plan.inner == 1 && byteWidth(type) == 4;
   // A vector of such lines stays in the L1 cache.
   constexpr int64_t kLongestInLanes = 512;
-  bool fillsLanes = plan.inner == 1 && plan.length <= kLongestInLanes && plan.outer >= kFewestInLanes;
+  bool fillsLanes = plan.inner == 1 && plan.length <= kLongestInLanes && plan.outer >= cpu::kFewestInLanes;
   plan.sortsInLanes = fillsLanes && plan.keysMaySuffice && plan.keep == plan.length;
   plan.selectsInLanes = fillsLanes && !plan.sortsInLanes && plan.keep <= cpu::SortPlan::kMostKeptInLanes;
   plan.isFloat = isFloat(type);
@@ -124,13 +121,11 @@ cpu::FftPlan planFft(const Kernel &kernel) {
 }
 
 cpu::TriangularPlan planTriangular(const Kernel &kernel) {
-  // A vector of larger matrices would crowd the cache, and more right-hand sides fill lanes themselves.
-  constexpr int64_t kLargestInLanes = 32, kMostLinesInLanes = 8;
   if (const auto *cholesky = std::get_if<CholeskyKernel>(&kernel.body))
     return {.batch = cholesky->batch,
             .size = cholesky->size,
             .lines = 0,
-            .worksInLanes = cholesky->batch >= kFewestInLanes && cholesky->size <= kLargestInLanes};
+            .worksInLanes = cpu::TriangularPlan::suitsLanes(cholesky->batch, cholesky->size, 0)};
   const auto &[batch, rows, columns, attrs] = std::get<TriangularSolveKernel>(kernel.body);
   // x op(a) = b is op(a)' x' = b'.
   bool transposed = attrs.transpose == attrs.left;
@@ -142,7 +137,7 @@ cpu::TriangularPlan planTriangular(const Kernel &kernel) {
           .linesAreRows = !attrs.left,
           .lower = attrs.lower != transposed,
           .unitDiagonal = attrs.unitDiagonal,
-          .worksInLanes = batch >= kFewestInLanes && size <= kLargestInLanes && lines <= kMostLinesInLanes};
+          .worksInLanes = cpu::TriangularPlan::suitsLanes(batch, size, lines)};
 }
 
 cpu::LapackPlan planLapack(const Kernel &kernel) {

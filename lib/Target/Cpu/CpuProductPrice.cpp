@@ -35,6 +35,8 @@ ProductPrice priceCpuProduct(const Processor &, const ProductSize &size, DType f
   // The choice of a schedule ignores what all have in common: in terms of a sum, the cost of its leaving the registers,
   // and in columns of the result, that of bringing in a row of A.
   constexpr double kStoringTerms = 6, kFetchingColumns = 10;
+  // Packing a factor of bytes takes as long as multiplying it by this many lines of the other.
+  constexpr double kPackingLines = 24;
   // A search prices the same few sizes thousands of times.
   thread_local std::map<std::tuple<int64_t, int64_t, int64_t, DType>, ProductPrice> known;
   auto [entry, isNew] = known.try_emplace({size.rows, size.columns, size.depth, factors});
@@ -44,6 +46,9 @@ ProductPrice priceCpuProduct(const Processor &, const ProductSize &size, DType f
     double vectors = size.terms() / double(size.batch) * double(byteWidth(wide)) / cpu::kLineBytes;
     entry->second.effort =
         best.cycles / vectors + kStoringTerms / double(size.depth) + kFetchingColumns / double(best.plan.columns);
+    if (byteWidth(factors) < byteWidth(sums))
+      entry->second.effort +=
+          kPackingLines / double(byteWidth(factors)) * (1 / double(size.rows) + 1 / double(size.columns));
     // How the factors lie, and so which is copied, is known only once the kernel is formed.
     for (bool transposesB : {false, true})
       entry->second.workspace =

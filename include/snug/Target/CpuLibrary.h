@@ -21,6 +21,8 @@ struct ContractionSchedule {
   ExprId a = kNoExpr, b = kNoExpr;
   /// The loads whose arrays are prefetched, if any.
   ExprId nextA = kNoExpr, nextB = kNoExpr;
+  /// The load of A, if `plan.aIsPacked`.
+  ExprId packedA = kNoExpr;
   AxisGroup batch, rows, columns, depth;
   /// A rough count, for one matrix of the batch.
   double cycles = 0;
@@ -39,7 +41,7 @@ struct CpuTuning {
 SmallVector<cpu::Terms, 3> possibleTerms(const ContractionKernel &body);
 
 /// With `inBounds`, the schedule may be used only if factors that are guarded loads stay inside their slots. Both
-/// schedules give the same bits, and so do all sizes of cache.
+/// schedules give the same bits.
 ContractionSchedule scheduleContraction(const Kernel &kernel, bool inBounds, CpuTuning tuning = {});
 ProductPrice priceCpuProduct(const Processor &, const ProductSize &size, DType type);
 

@@ -63,7 +63,7 @@ struct ContractionPlan {
   /// Rows that are fed and finished together: a multiple of every register tile's height.
   static constexpr int64_t kRowGroup = 48;
   /// The most terms, or words of them, that are summed in a register before they join the rest.
-  static constexpr int64_t kMostDepth = 384, kMostWords = 256;
+  static constexpr int64_t kMostDepth = 384, kMostWords = 512;
   /// Few enough for the hardware to prefetch each.
   static constexpr int64_t kStreamedRows = 32;
 
@@ -75,6 +75,8 @@ struct ContractionPlan {
   Terms terms = Terms::OfSums;
   /// Whether A's bytes are fed with their top bit flipped, because the unit takes them with the other signedness.
   int64_t flipsA = 0;
+  /// Whether A's rows lie as packed ones would, so that whole strips of them need no copy.
+  int64_t aIsPacked = 0;
   int64_t batch = 1, rows = 1, columns = 1, depth = 1;
   /// One task works on one block of C. Each block but the last has whole vectors.
   int64_t rowBlock = 0, columnBlock = 0, depthBlock = 0;
@@ -126,7 +128,7 @@ struct ContractionPlan {
   /// For a part of a factor on its way to being transposed or interleaved, or for the sums of streamed rows.
   constexpr int64_t stagingBytes() const {
     if (isPacked())
-      return kStaged * kWidestStage;
+      return kStaged * (depthBytes() > kWidestStage ? depthBytes() : kWidestStage);
     if (bFeed == Feed::Streamed)
       return groupRows() * blockRowBytes();
     return bFeed == Feed::ComputedByColumns ? kLineBytes / elementBytes * depthBytes() : 0;

@@ -61,25 +61,24 @@ public:
   }
 
   void multiply(Range group) {
-    if (plan.aFeed == Feed::Computed)
-      computeLines(job.computeA, group, packedA);
-    else
-      transposeRows(group);
+    const auto [words, wordsApart] = feedA(group);
     Magnitudes a, b;
-    if (plan.terms == Terms::BF16) {
+    bool isSurveyed = plan.terms != Terms::BF16, needsMending = false, isFinal = !to.in && !plan.flipsA;
+    auto surveyA = [&] {
+      a.include(words, paddedWords(), group.count, wordsApart);
+      isSurveyed = true;
+      needsMending = mayFlush(a, b);
+    };
+    if (!isSurveyed)
       __builtin_memcpy(&b, survey(), sizeof b);
-      if (paddedWords() == blockWords)
-        a.include(packedA, group.count * blockWords);
-      else
-        for (int64_t i = 0; i < group.count; ++i)
-          a.include(packedA + i * blockWords, paddedWords());
-    }
-    bool needsMending = mayFlush(a, b), isFinal = !to.in && !plan.flipsA && !needsMending;
+    // Looking at A is quicker than looking at the sums only if there are more of those.
+    if (!isSurveyed && at.columns.count > paddedWords())
+      surveyA();
     bool fetches = to.nextA.runs > 0 || to.nextB.runs > 0;
     for (int64_t i = 0; i < group.count; i += unit.stripRows) {
       int64_t rows = min(unit.stripRows, group.count - i), stride = isFinal && rows == unit.stripRows ? spacing(i) : 0;
       for (int64_t j = 0; j < at.columns.count; j += panelWidth) {
-        Tile tile = tileAt(packedA + i * blockWords, blockWords, rows, j);
+        Tile tile = tileAt(words + i * wordsApart, wordsApart, rows, j);
         tile.nextA = fetches ? &to.nextA : nullptr;
         tile.nextB = &to.nextB;
         if (stride && tile.columns % kLineWords == 0) {
@@ -88,6 +87,8 @@ public:
         }
         prefetchDestination(tile, i, j);
         unit.multiply(tile);
+        if (!isSurveyed && !areTrusted(tile, b))
+          surveyA();
         if (needsMending)
           mendFlushedSums(tile, a, b);
         if (tile.out == sums)
@@ -97,6 +98,24 @@ public:
   }
 
 private:
+  struct Rows {
+    const uint32_t *words;
+    int64_t stride;
+  };
+
+  Rows feedA(Range group) {
+    if (plan.aIsPacked && group.count % unit.stripRows == 0 && at.depth.count % (kLineWords * kTermsInWord) == 0) {
+      int64_t stride = plan.a.rows.lastStride(), first = offsetAt(plan.a.batch, at.batch) + group.first * stride;
+      return {reinterpret_cast<const uint32_t *>(reinterpret_cast<const Term *>(job.a) + first + at.depth.first),
+              stride / kTermsInWord};
+    }
+    if (plan.aFeed == Feed::Computed)
+      computeLines(job.computeA, group, packedA);
+    else
+      transposeRows(group);
+    return {packedA, blockWords};
+  }
+
   template <typename Visit> SNUG_INLINE void forEachBlock(Visit visit) {
     for (int64_t k = at.span.first; k < at.span.end(); k += plan.depthBlock) {
       at.depth = blockAt(k, plan.depthBlock, at.span.end());
@@ -196,11 +215,8 @@ private:
     if (plan.terms == Terms::BF16) {
       Magnitudes range;
       for (int64_t j = 0; j < at.columns.count; j += panelWidth)
-        if (int64_t width = roundUp(at.columns.count - j, kLineWords); width >= panelWidth)
-          range.include(packedColumn(j), paddedWords() * panelWidth);
-        else
-          for (int64_t word = 0; word < paddedWords(); ++word)
-            range.include(packedColumn(j) + word * panelWidth, width);
+        range.include(packedColumn(j), min(panelWidth, roundUp(at.columns.count - j, kLineWords)), paddedWords(),
+                      panelWidth);
       __builtin_memcpy(survey(), &range, sizeof range);
     } else if (plan.flipsA) {
       __builtin_memset(staging, 0x80, paddedWords() * 4);

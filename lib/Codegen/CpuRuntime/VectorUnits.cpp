@@ -9,7 +9,7 @@ using Words = Vector<uint32_t>;
 
 /// A fragment is one row of sums: each lane adds up the products of a word of A and its own word of B.
 template <Words MultiplyAdd(Words sums, Words a, Words b)> struct DotUnit {
-  static constexpr int kRows = 1, kColumns = kLanes<uint32_t>, kWords = 1, kWordsPerFetch = 256;
+  static constexpr int kRows = 1, kColumns = kLanes<uint32_t>, kWords = 1, kWordsPerFetch = 64;
   static constexpr int kMostDown = 2 * kPanelRows, kMostAcross = kPanelVectors, kMostSums = kPanelRows * kPanelVectors;
 
   template <int Down, int Across> struct Registers {
@@ -62,7 +62,7 @@ SNUG_INLINE Words addBytes(Words sums, Words a, Words b) {
 
 /// `bfmmla` multiplies two rows by two columns, of two words each. A fragment is two such squares, side by side.
 struct Bf16Unit {
-  static constexpr int kRows = 2, kColumns = 4, kWords = 2, kWordsPerFetch = 256, kMostDown = 6, kMostAcross = 2,
+  static constexpr int kRows = 2, kColumns = 4, kWords = 2, kWordsPerFetch = 64, kMostDown = 6, kMostAcross = 2,
                        kMostSums = 12;
 
   template <int Down, int Across> struct Registers {

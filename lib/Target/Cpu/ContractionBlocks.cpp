@@ -79,10 +79,12 @@ void shareAmongThreads(ContractionPlan &plan, int threads) {
 
 } // namespace
 
-int64_t depthBlockOf(const ContractionPlan &plan) {
+int64_t depthBlockOf(const ContractionPlan &plan, int64_t cacheBytes) {
   int64_t line = cpu::kLineBytes / plan.termBytes();
+  // The cores with the largest cache have AMX, whose taller strip of A must stay in the L1 cache too.
+  int64_t mostWords = ContractionPlan::kMostWords / (cacheBytes > kMiB ? 2 : 1);
   if (plan.isPacked())
-    return evenBlock(plan.depth, ContractionPlan::kMostWords * plan.elementBytes / plan.termBytes(), line);
+    return evenBlock(plan.depth, mostWords * plan.elementBytes / plan.termBytes(), line);
   return plan.depth <= ContractionPlan::kMostDepth ? plan.depth : evenBlock(plan.depth, kUsualDepth, line);
 }
 

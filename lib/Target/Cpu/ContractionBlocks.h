@@ -15,8 +15,8 @@ inline bool isUncached(const cpu::ContractionPlan &plan, int64_t count) {
   return count * plan.depth * plan.termBytes() > 2 * kCachedBytes;
 }
 
-/// By the depth's length alone, so that a tile of a product rounds as the whole would.
-int64_t depthBlockOf(const cpu::ContractionPlan &plan);
+/// By no other size than the depth, so that a tile of a product rounds as the whole would.
+int64_t depthBlockOf(const cpu::ContractionPlan &plan, int64_t cacheBytes);
 
 /// Sets the span of the depth, and the blocks of rows and columns, of a plan whose feeds are chosen.
 void chooseBlocks(cpu::ContractionPlan &plan, int threads, int64_t cacheBytes);

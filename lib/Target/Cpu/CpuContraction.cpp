@@ -48,6 +48,7 @@ public:
     schedule.b = swapped ? body.lhs : body.rhs;
     plan.terms = tuning.terms;
     groupAxes(swapped);
+    plan.depthBlock = depthBlockOf(plan, tuning.cacheBytes);
     chooseResult();
     chooseFeedOfA();
     chooseFeedOfB();
@@ -82,7 +83,6 @@ private:
     plan.rows = countOf(schedule.rows);
     plan.columns = countOf(schedule.columns);
     plan.depth = countOf(schedule.depth);
-    plan.depthBlock = depthBlockOf(plan);
     if (!body.pinnedFactors && plan.batch == 1 && plan.rows * plan.columns * plan.elementBytes <= kSmallResultBytes)
       plan.depthParts = std::clamp<int64_t>(plan.depth / kDepthPerPart, 1, kernel.threads);
     // A tile that is one vector wide loads once more than it multiplies.
@@ -185,10 +185,24 @@ private:
     return std::abs(depth.strides[depth.rank - 1]) * plan.elementBytes * plan.depthBlock;
   }
 
+  void findPackedA() {
+    const Expr &wide = body.exprs[schedule.a];
+    ExprId term = wide.is(ScalarOp::Convert) ? wide.operands[0] : schedule.a;
+    const Expr &load = body.exprs[term];
+    bool isOfTerms = plan.terms == Terms::BF16 ? load.type == DType::BF16
+                                               : isInteger(load.type) && byteWidth(load.type) == plan.termBytes();
+    plan.aIsPacked = plan.isPacked() && isOfTerms && plan.aFeed == Feed::Computed && load.kind == ExprKind::Load &&
+                     !load.guarded && findLayout(plan.a, load.operands[0], schedule.rows, schedule.depth) &&
+                     plan.a.columns.isContiguous() && plan.a.rows.rank == 1 &&
+                     plan.a.rows.lastStride() * plan.termBytes() % plan.elementBytes == 0;
+    schedule.packedA = plan.aIsPacked ? term : kNoExpr;
+  }
+
   void chooseFeedOfA() {
     double vectors = double(plan.rows) * double(plan.depth) / double(lanes);
     if (!isPlain(schedule.a, plan.a, schedule.rows, schedule.depth)) {
       plan.aFeed = computed(schedule.a, schedule.rows, schedule.depth, plan.isPacked(), cyclesOfA);
+      findPackedA();
     } else if (plan.a.rows.isContiguous() && plan.columns >= kPanelsPerTranspose * kPanelBytes / plan.elementBytes &&
                plan.rows >= lanes) {
       // Down a column each term takes a cache line, and a strip would not stay in L1 from one panel to the next.

@@ -8,6 +8,7 @@
 #include "Library.h"
 #include "MatrixUnits.h"
 
+#include "snug/Codegen/Cpu/Abi.h"
 #include "snug/Codegen/Cpu/PointEmitter.h"
 
 #include <llvm/IR/Module.h>
@@ -30,6 +31,8 @@ public:
         origin(k, body.exprs) {
     const Expr &a = body.exprs[schedule.a];
     plan.flipsA = plan.terms == Terms::Bytes && (unit.takesUnsignedA(k.isa) ? a.min < 0 : a.max > INT8_MAX);
+    // AMX loads more rows at once than the cache has ways, so their spacing matters.
+    plan.aIsPacked = plan.aIsPacked && !plan.flipsA && !(unit.extension & SNUG_AMX);
     for (int axis = 0; axis < int(body.axes.size()); ++axis)
       origin.bind(axis, k.index(0));
   }
@@ -60,7 +63,7 @@ public:
     // The runtime's `Contraction`.
     Ir fields[] = {k.launch(),
                    embedPlan(k, plan),
-                   isComputed(plan.aFeed) ? null() : arrayOf(schedule.a),
+                   arrayOf(isComputed(plan.aFeed) ? schedule.packedA : schedule.a),
                    isComputed(plan.bFeed) ? null() : arrayOf(schedule.b),
                    usesResult ? addressOf(store.slots[0], store.index) : null(),
                    arrayOf(schedule.nextA),

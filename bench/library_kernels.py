@@ -214,6 +214,8 @@ def main() -> None:
     options = parser.parse_args()
     # The peers size their pools when they are imported, so that comes after this.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
+    # This one would hold OpenBLAS to the kernels of an older processor.
+    os.environ.pop("OPENBLAS_CORETYPE", None)
     import jax
 
     jax.config.update("jax_enable_x64", True)

@@ -27,7 +27,13 @@ def convolutions(image, taps):
 
 def orders(x):
     sorts = jnp.sort(x), jnp.sort(x[:, :81]), jnp.argsort(x), jnp.sort(x.astype("float64"), axis=0)
-    return *sorts, *lax.top_k(x, 5), *lax.top_k(x[:, :40], 3), jnp.cumsum(x, axis=1), lax.cummax(x, axis=0, reverse=True)
+    return (
+        *sorts,
+        *lax.top_k(x, 5),
+        *lax.top_k(x[:, :40], 3),
+        jnp.cumsum(x, axis=1),
+        lax.cummax(x, axis=0, reverse=True),
+    )
 
 
 def numerics(x):

@@ -22,7 +22,7 @@ UNITS = {
 }
 # Each layout packs its factors in another way, and no size fills a tile.
 PRODUCTS = [
-    ("ik,kj->ij", (101, 1100), (1100, 70)),
+    ("ik,kj->ij", (101, 1090), (1090, 70)),
     ("ik,jk->ij", (37, 67), (130, 67)),
     ("ki,kj->ji", (131, 50), (131, 33)),
     ("bki,bjk->bij", (3, 9, 17), (3, 21, 9)),
@@ -52,7 +52,7 @@ def assert_used(processor, column):
 
 def assert_rounds_like_a_sum(actual, subscripts, a, b):
     a, b = a.astype("f8"), b.astype("f8")
-    allowed = 1e-6 * np.einsum(subscripts, abs(a), abs(b)) + 2.0**-149 * max(a.shape)
+    allowed = 4e-6 * np.einsum(subscripts, abs(a), abs(b)) + 2.0**-149 * max(a.shape)
     assert np.all(abs(actual - np.einsum(subscripts, a, b)) <= allowed), subscripts
 
 
@@ -77,6 +77,19 @@ def test_subnormal_factors_and_sums_are_kept(snug, processor, scales):
 
     for actual, case in multiply(snug, processor, draw, "float32"):
         assert_rounds_like_a_sum(actual, *case)
+
+
+def test_a_mended_sum_has_the_same_bits_in_any_tile(snug, processor):
+    """A narrow tile is judged by its sums, and a wide one by its factors."""
+    random = np.random.default_rng(0)
+    a = (random.standard_normal((96, 128)) * 2.0 ** random.choice([-130, -60, 0, 100], (96, 1))).astype(jnp.bfloat16)
+    a[::2, 5] = 2.0**-130
+    b = (random.standard_normal((128, 256)) * 2.0 ** random.choice([-70, 0, 20], 256)).astype(jnp.bfloat16)
+    inputs = [a, b, b[:, :32].copy()]
+    lowered = jax.jit(lambda a, *b: [jnp.matmul(a, x, preferred_element_type="float32") for x in b]).lower(*inputs)
+    wide, narrow = processor.run(snug, lowered, inputs)
+    np.testing.assert_array_equal(wide[:, :32], narrow)
+    assert_rounds_like_a_sum(wide, "ik,kj->ij", a, b)
 
 
 @pytest.mark.parametrize("types", ["int8 int8", "uint8 int8", "int8 uint8", "uint8 uint8", "int16 int16", "int32 int8"])

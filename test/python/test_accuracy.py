@@ -72,6 +72,34 @@ def test_scans_of_halves_round_once(dtype: Any, reverse: bool) -> None:
     np.testing.assert_allclose(np.asarray(logs, float), np.log(counts), rtol=float(jnp.finfo(dtype).eps))
 
 
+@pytest.mark.parametrize("method", ["add", "min", "mul", "set"])
+@pytest.mark.parametrize("shape", [(300_001,), (501, 601)])
+def test_threads_share_a_long_scatter(method: str, shape: tuple[int, ...]) -> None:
+    def scatter(start: Any, at: Any, updates: Any) -> Any:
+        return getattr(start.at[at], method)(2 * updates + 1, mode="drop")
+
+    random = np.random.default_rng(0)
+    arguments = [random.integers(-9, 400, size, np.int32) for size in (300, shape, shape)]
+    np.testing.assert_array_equal(snug.jit(scatter, threads=3)(*arguments), jax.jit(scatter)(*arguments))
+
+
+@pytest.mark.parametrize("groups", [4, 32])
+def test_the_filter_gradient_of_groups_is_summed_over_tiles_of_the_batch(groups: int) -> None:
+    def gradient(x: Any, w: Any) -> Any:
+        return jax.grad(
+            lambda w: jnp.sin(lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, None, groups)).sum()
+        )(w)
+
+    x, w = noise(301, 32, 12, 12), noise(32, 32 // groups, 3, 3, scale=0.1)
+    expected = gradient(x, w)
+    np.testing.assert_allclose(snug.jit(gradient, temp_limit="256KiB")(x, w), expected, atol=1e-4 * abs(expected).max())
+
+
+def test_a_transpose_that_outgrows_the_caches() -> None:
+    x = np.arange(3008 * 3001, dtype=np.int32).reshape(3008, 3001)
+    np.testing.assert_array_equal(snug.jit(jnp.transpose)(x), x.T)
+
+
 @pytest.mark.parametrize("size", [5, 32])
 def test_a_small_system_has_the_same_bits_alone_as_in_a_batch(size: int) -> None:
     solve = snug.jit(lambda a, b: jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(a), True), b))

@@ -1,5 +1,7 @@
 """Tiles that a mask removes are skipped, and the results stay those of the program as written, in f64."""
 
+import operator
+import os
 from typing import Any
 
 import jax
@@ -25,7 +27,7 @@ MASKS: dict[str, Any] = {
 
 def attention(mask: Any, fill: float = -np.inf) -> Any:
     def attend(q: Any, k: Any, v: Any, n: Any) -> Any:
-        positions = jnp.arange(len(q))
+        positions = jnp.arange(len(q), dtype="int32")
         scores = jnp.matmul(q, k.T, preferred_element_type=jnp.promote_types(q.dtype, "float32"))
         return jax.nn.softmax(jnp.where(mask(positions[:, None], positions, n), scores, fill)).astype(v.dtype) @ v
 
@@ -48,7 +50,7 @@ def moves(f: Any, *arguments: Any, **options: Any) -> str:
 def assert_as_accurate_as_written(f: Any, arguments: list[Any], **options: Any) -> None:
     """Row by row, within a few times XLA's error."""
     with jax.enable_x64():
-        exact = [np.asarray(x) for x in jax.tree.leaves(jax.jit(f)(*(x.astype("f8") for x in arguments)))]
+        exact = [np.asarray(x) for x in jax.tree.leaves(jax.jit(f)(*(x.astype("f8") if x.ndim else x for x in arguments)))]
     results = (jax.tree.leaves(compiled(*arguments)) for compiled in (snug.jit(f, **options), jax.jit(f)))
     for wanted, ours, theirs in zip(exact, *results, strict=True):
         np.testing.assert_array_equal(np.isnan(ours), np.isnan(wanted))
@@ -114,3 +116,31 @@ def test_a_nan_that_no_mask_hides_reaches_its_rows() -> None:
     q, k, v, n = inputs()
     k[2000, 3] = q[100, 0] = np.nan
     assert_as_accurate_as_written(attention(MASKS["causal"]), [q, k, v, n])
+
+
+def random_mask(random: np.random.Generator, depth: int = 2) -> Any:
+    if depth and random.random() < 0.6:
+        first, second = random_mask(random, depth - 1), random_mask(random, depth - 1)
+        join = [operator.and_, operator.or_, operator.xor, lambda x, y: x & ~y][random.integers(4)]
+        return lambda *indices: join(first(*indices), second(*indices))
+    size, scale = int(random.integers(1, 1500)), int(random.integers(-2, 3))
+    sides = [
+        lambda i, j, n: (j, scale * i + size),
+        lambda i, j, n: (abs(i - j), size),
+        lambda i, j, n: (j // size, i // size),
+        lambda i, j, n: ((j - i) // size, scale),
+        lambda i, j, n: ((j + n) % (2 * size), size + 0 * i),
+        lambda i, j, n: (jnp.minimum(i, n), jnp.maximum(j, size)),
+        # This one wraps around.
+        lambda i, j, n: ((i - j) * (size << 12), n),
+    ][random.integers(7)]
+    compare = [operator.lt, operator.ge, operator.le, operator.eq, operator.ne][random.integers(5)]
+    return lambda *indices: compare(*sides(*indices))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SNUG_MASK_SEEDS", 12))))
+def test_random_masks(seed: int) -> None:
+    random = np.random.default_rng(seed)
+    f = attention(random_mask(random), random.choice([-np.inf, -1e9]).item())
+    arguments = inputs(random.choice([0.1, 1, 5]).item(), int(random.integers(1100, 3000)))
+    assert_as_accurate_as_written(gradient(f) if seed % 2 else f, arguments, threads=int(random.integers(1, 4)))

@@ -14,6 +14,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "TileStages.h"
+#include "snug/Fusion/GroupCost.h"
 #include "snug/Transforms/Pinning.h"
 
 #include <llvm/ADT/DenseSet.h>
@@ -251,7 +252,7 @@ private:
 bool touchesLarge(const Graph &graph, const GraphTraits &traits, NodeId id, const Factor &factor, int64_t largeBytes) {
   for (auto [operand, link] : llvm::zip_equal(graph[id].operands, factor.operands))
     if (link.dim != kWhole && weightOf(graph.shapeOf(operand)) >= largeBytes &&
-        traits[traits.storageOf(operand)].role != Role::Leaf)
+        (traits[traits.storageOf(operand)].role != Role::Leaf || scattersInTurn(graph[id])))
       return true;
   return factor.kind != Factor::Kind::Reduced && makesLarge(graph[id], largeBytes);
 }

@@ -47,7 +47,7 @@ int64_t bytesForB(const ContractionPlan &plan, int64_t cacheBytes) {
   if (plan.aFeed == Feed::InPlace && !isUncached(plan, 2 * plan.rows) && !isUncached(plan, plan.columns))
     return kSmallBlockBytes;
   // Few rows leave little time to fetch B, so the next block needs room too.
-  if (plan.rows <= 2 * kRowsPerCopy && !plan.isPacked())
+  if (plan.rows <= (plan.isPacked() ? ContractionPlan::kRowGroup : 2 * kRowsPerCopy))
     return kUsualBlockBytes / 2;
   bool isHuge = plan.rows * plan.depth * plan.termBytes() >= kHugeBytes;
   return isHuge ? cacheBytes / 2 : std::min(cacheBytes / 2, kUsualBlockBytes);

@@ -274,8 +274,8 @@ private:
   void choosePrefetches() {
     if (isUncached(plan, plan.rows))
       schedule.nextA = findPrefetch(schedule.a, schedule.rows, schedule.depth, plan.nextA);
-    bool hasTimeAndRoom =
-        plan.bFeed != Feed::InPlace && plan.rows > kMostStreamingRows && plan.packedBBytes() <= kCachedBytes;
+    bool hasTimeAndRoom = plan.bFeed != Feed::InPlace && (plan.rows > kMostStreamingRows || plan.isPacked()) &&
+                          plan.packedBBytes() <= kCachedBytes;
     if (isUncached(plan, plan.columns) && (plan.bFeed == Feed::Streamed || hasTimeAndRoom))
       schedule.nextB = findPrefetch(schedule.b, schedule.depth, schedule.columns, plan.nextB);
   }

@@ -113,9 +113,9 @@ TEST(Contraction, SmallAlignedOperandsNeedNoWorkspace) {
 }
 
 TEST(Contraction, CopiesTransposedOperands) {
-  cpu::ContractionPlan plan = check({.extents = {301, 70, 400}, .labels = {{2, 0}, {1, 2}}, .type = DType::F64});
+  cpu::ContractionPlan plan = check({.extents = {301, 70, 400}, .labels = {{2, 0}, {2, 1}}, .type = DType::F64});
   EXPECT_EQ(plan.aFeed, Feed::Copied);
-  EXPECT_EQ(plan.bFeed, Feed::Transposed);
+  EXPECT_EQ(check({.extents = {301, 70, 400}, .labels = {{0, 2}, {1, 2}}}).bFeed, Feed::Transposed);
   EXPECT_EQ(check({.extents = {53, 270, 41}, .labels = {{2, 0}, {2, 1}}}).aFeed, Feed::Transposed);
 }
 
@@ -149,8 +149,14 @@ TEST(Contraction, NarrowFactorsTakeEveryWayOfSumming) {
   EXPECT_TRUE(check({.extents = {100, 130, 4500}, .type = DType::S32}).parksInResult);
 }
 
+TEST(Contraction, ReadsNarrowRowsWhereTheyLie) {
+  for (DType type : {DType::BF16, DType::S16})
+    EXPECT_TRUE(check({.extents = {110, 64, 1090}, .type = type}).aIsPacked);
+  EXPECT_FALSE(check({.extents = {110, 64, 1091}, .type = DType::BF16}).aIsPacked);
+}
+
 TEST(Contraction, FinishesAlongTheResult) {
-  EXPECT_TRUE(check({.extents = {40, 600, 900}, .labels = {{0, 2}, {1, 2}}, .type = DType::BF16}).finishesByColumns);
+  EXPECT_TRUE(check({.extents = {301, 70, 400}, .labels = {{2, 0}, {1, 2}}, .type = DType::F64}).finishesByColumns);
 }
 
 TEST(Contraction, WorkspaceIsBounded) {

@@ -107,7 +107,7 @@ def scatter(element_type: str, operation: str, updates: int, width: int) -> str:
 
 def dot(element_type: str, rows: int, terms: int, columns: int, left: int = 1, right: int = 0) -> str:
     """`left` and `right` are the summed dimensions. The result is added to a third array."""
-    result = shape("f64" if element_type == "f64" else "f32", rows, columns)
+    result = shape({"f64": "f64", "s8": "s32", "s32": "s32"}.get(element_type, "f32"), rows, columns)
     first = shape(element_type, *((rows, terms) if left else (terms, rows)))
     second = shape(element_type, *((columns, terms) if right else (terms, columns)))
     dims = f"lhs_contracting_dims={{{left}}}, rhs_contracting_dims={{{right}}}"
@@ -222,6 +222,8 @@ KERNEL_CASES = {
     "dot_large_tiles": KernelCase(dot("f32", 1400, 24, 1500), "contraction 128x"),
     "dot_bf16_large_tiles": KernelCase(dot("bf16", 1400, 48, 1496), "128 mma"),
     "dot_split": KernelCase(dot("f32", 24, 4100, 20, 0, 0), "contraction"),
+    "dot_s8": KernelCase(dot("s8", 67, 71, 53, 1, 1), "contraction", spread_integers),
+    "dot_s32_split": KernelCase(dot("s32", 24, 4100, 20, 0, 0), "contraction", spread_integers),
     "dot_tf32": KernelCase(dot("f32", 500, 44, 400), "mma", normal, ("--tf32",), 2e-3),
     **{
         f"dot_{element_type}_{left}{right}": KernelCase(dot(element_type, 392, 40, 376, left, right), "mma")

@@ -48,8 +48,9 @@ def moves(f: Any, *arguments: Any, **options: Any) -> str:
 
 def assert_as_accurate_as_written(f: Any, arguments: list[Any], **options: Any) -> None:
     """Row by row, within a few times XLA's error."""
+    widened = [x.astype("f8") if x.ndim else x for x in arguments]
     with jax.enable_x64():
-        exact = [np.asarray(x) for x in jax.tree.leaves(jax.jit(f)(*(x.astype("f8") if x.ndim else x for x in arguments)))]
+        exact = [np.asarray(x) for x in jax.tree.leaves(jax.jit(f)(*widened))]
     results = (jax.tree.leaves(compiled(*arguments)) for compiled in (snug.jit(f, **options), jax.jit(f)))
     for wanted, ours, theirs in zip(exact, *results, strict=True):
         np.testing.assert_array_equal(np.isnan(ours), np.isnan(wanted))

@@ -16,6 +16,8 @@ constexpr int kLargestCountedCone = 1000;
 constexpr size_t kInputsTracked = 4;
 /// With too few features for a micro-kernel, a term is loaded for each multiply-add, and vectors are summed across.
 constexpr float kNarrowConvolutionCost = 8;
+/// A pinned one cannot run its vectors along its terms.
+constexpr float kGatheredCost = 4;
 /// A loop widens its factors again for each few terms.
 constexpr float kWideningProductCost = 2;
 /// Two comparisons of the index, and a select.
@@ -62,7 +64,7 @@ void classifyFold(const Graph &graph, const Node &node, bool broadcasts, Traits 
     traits.isContraction =
         node.rounding == Rounding::Free ? side > kUnrolledExtent : node.rounding == Rounding::MicroKernel && side > 1;
     if (node.op == Op::Convolution && !traits.isContraction && size.batch == 1)
-      traits.ownCost = kNarrowConvolutionCost;
+      traits.ownCost = kNarrowConvolutionCost * (node.rounding == Rounding::Free ? 1 : kGatheredCost);
     else if (!traits.isContraction && side > 1 && byteWidth(graph.shapeOf(node.operands[0]).type) < 4)
       traits.ownCost = kWideningProductCost;
   }

@@ -148,6 +148,9 @@ private:
 } // namespace
 
 std::optional<Graph> withMaskedTripsSkipped(const Graph &body, int64_t trips, bool strictMath) {
+  // Each layer of a halo has a mask, which removes only its edges.
+  if (llvm::any_of(body.nodes, [](const Node &node) { return node.op == Op::Convolution; }))
+    return std::nullopt;
   llvm::SmallSetVector<NodeId, 4> masks = findMasks(body);
   masks.remove_if([&](NodeId mask) { return !mayBeUniform(body, trips, mask); });
   return masks.empty() ? std::nullopt : Skipper(body, strictMath).run(masks.getArrayRef());

@@ -96,6 +96,12 @@ def test_half_precision() -> None:
     assert_as_accurate_as_written(attention(MASKS["causal"]), arguments)
 
 
+def test_grouped_heads() -> None:
+    f = gradient(lambda q, k, v: jax.nn.dot_product_attention(q, k, v, is_causal=True))
+    shapes = [jax.ShapeDtypeStruct((1, LENGTH, heads, 64), jnp.bfloat16) for heads in (8, 2, 2)]
+    assert SKIPPED in moves(f, *shapes, threads=2)
+
+
 def triangular_kernel_sum(q: Any, k: Any, v: Any, n: Any) -> Any:
     return jnp.tril(jnp.tanh(q @ k.T)) @ v
 

@@ -122,6 +122,25 @@ private:
     }
   }
 
+  /// Lines often lie a power of two apart, and so share their sets in the cache. Each is written a long run at a time.
+  static void scatterRuns(Planes<T> x, const Lanes<T> &lanes, const Point *points, const Butterflies<T> &order) {
+    constexpr int64_t kRun = 512 / sizeof(T);
+    alignas(kLineBytes) T runs[2][kStep][kRun];
+    for (int64_t first = 0; first < order.length; first += kRun) {
+      const int64_t count = min(kRun, order.length - first);
+      for (int64_t k = 0; k < count; k += kStep)
+        transposePoints(points, order, first + k,
+                        [&](int lane, bool isReal, Vector<T> values) { store(&runs[isReal][lane][k], values); });
+      for (bool isReal : (bool[]){true, false})
+        for (int64_t lane = 0; lane < lanes.count; ++lane) {
+          T *line = (isReal ? x.re : x.im) + lanes.starts[lane] + first;
+          SNUG_PLAIN_LOOP
+          for (int64_t k = 0; k < count; k += kStep)
+            storeFirst(line + k, load(&runs[isReal][lane][k]), count - k);
+        }
+    }
+  }
+
   static void scatter(Planes<T> x, const Lanes<T> &lanes, Point *points, const Butterflies<T> &order) {
     if (lanes.areAdjacent()) {
       for (int64_t k = 0, at = lanes.starts[0]; k < order.length; ++k, at += x.stride) {
@@ -129,12 +148,7 @@ private:
         storeFirst(x.im + at, points[order.positionOf(k)].im, lanes.count);
       }
     } else if (x.stride == 1) {
-      for (int64_t first = 0, length = order.length, count = lanes.count; first < length; first += kStep)
-        transposePoints(points, order, first,
-                        [&, re = x.re + first, im = x.im + first](int lane, bool isReal, Vector<T> values) {
-                          if (lane < count)
-                            storeFirst((isReal ? re : im) + lanes.starts[lane], values, length - first);
-                        });
+      scatterRuns(x, lanes, points, order);
     } else {
       for (int64_t k = 0; k < order.length; ++k) {
         SNUG_PLAIN_LOOP

@@ -268,6 +268,16 @@ private:
       nextHeavyPosition = std::min(nextHeavyPosition, groups[group].position);
   }
 
+  /// A depthwise filter's gradient waits for memory, and with vectors along the channels its guards are scalar.
+  bool padsForFree(const Node &node, Value operand) const {
+    const Node &pad = graph[operand];
+    if (node.op != Op::Convolution || pad.op != Op::Pad || !machine.processor.hasHostThreads)
+      return false;
+    const auto &attrs = node.as<ConvolutionAttrs>();
+    return attrs.batchGroups == pad.shape().dims.back() && attrs.input[0] == pad.shape().rank() - 1 &&
+           traits[traits.storageOf(pad.operands[0])].role != Role::Map;
+  }
+
   void useFoldOperands(NodeId id, int group) {
     const Node &node = graph[id];
     groups[group].folds.push_back(id);
@@ -285,6 +295,8 @@ private:
       } else if (traits[id].isContraction) {
         bool slides = node.op == Op::Convolution && machine.processor.packsPanels;
         use.points = slides ? std::max(points / 16, kPackingRepeats * elements) : kPackingRepeats * elements;
+      } else if (padsForFree(node, value)) {
+        use.points = elements;
       } else {
         ProductSize size = productSizeOf(graph, node);
         use.points = std::max(elements, points / double(std::min({size.rows, size.columns, kUnrolledExtent})));

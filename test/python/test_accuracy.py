@@ -95,6 +95,18 @@ def test_the_filter_gradient_of_groups_is_summed_over_tiles_of_the_batch(groups:
     np.testing.assert_allclose(snug.jit(gradient, temp_limit="256KiB")(x, w), expected, atol=1e-4 * abs(expected).max())
 
 
+def test_a_depthwise_filters_gradient_reads_its_padding_in_place() -> None:
+    def gradient(x: Any, cotangent: Any) -> Any:
+        def convolve(w: Any) -> Any:
+            return lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"), 40)
+
+        return jax.vjp(convolve, jnp.zeros((3, 5, 1, 40)))[1](cotangent)[0]
+
+    x = noise(4, 29, 31, 40, offset=1)
+    assert snug.report(gradient, x, x).temp_bytes == 0
+    np.testing.assert_allclose(snug.jit(gradient)(x, x), gradient(x, x), rtol=1e-4)
+
+
 def test_a_transpose_that_outgrows_the_caches() -> None:
     x = np.arange(3008 * 3001, dtype=np.int32).reshape(3008, 3001)
     np.testing.assert_array_equal(snug.jit(jnp.transpose)(x), x.T)

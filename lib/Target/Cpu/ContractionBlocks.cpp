@@ -64,6 +64,9 @@ void shareAmongThreads(ContractionPlan &plan, int threads) {
   int64_t fewestRows = plan.bFeed == Feed::InPlace || keepsB ? rowUnit : 4 * kRowsPerCopy;
   while (threads > 1 && tasks() < kTasksPerThread * threads) {
     bool isUneven = tasks() % threads != 0;
+    // Half as many tasks will do, if more would copy B again.
+    if (!isUneven && fewestRows > rowUnit && 2 * tasks() >= kTasksPerThread * threads)
+      break;
     if (plan.rowBlock >= 2 * fewestRows)
       halve(plan.rowBlock, rowUnit);
     else if (isUneven && plan.columnBlock > panel && plan.columnBlock >= plan.rowBlock)

@@ -18,6 +18,7 @@
 #include <llvm/TargetParser/Triple.h>
 #include <llvm/TargetParser/X86TargetParser.h>
 
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -61,14 +62,20 @@ Isa x86Isa(const std::string &cpu, FeatureTest has) {
                   "note: --cpu x86-64-v3 compiles for the oldest processors that have them");
 }
 
-/// A kernel or a sandbox may withhold AMX from a processor that has it.
-bool grantsTiles() {
-#ifdef __x86_64__
-  constexpr int kRequestState = 0x1023, kTileData = 18;
-  return syscall(SYS_arch_prctl, kRequestState, kTileData) == 0;
+llvm::StringMap<bool> hostFeatures() {
+  llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+#ifdef __aarch64__
+  // LLVM does not look for these.
+  features["dotprod"] = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  features["bf16"] = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
 #else
-  return false;
+  // A kernel or a sandbox may withhold AMX from a processor that has it.
+  constexpr int kRequestState = 0x1023, kTileData = 18;
+  if (features.lookup("amx-tile") && syscall(SYS_arch_prctl, kRequestState, kTileData) != 0)
+    for (auto &[name, isPresent] : features)
+      isPresent = isPresent && !name.starts_with("amx");
 #endif
+  return features;
 }
 
 } // namespace
@@ -76,10 +83,8 @@ bool grantsTiles() {
 Isa Isa::named(const std::string &cpu) {
   if (cpu == "native") {
     const std::string host = llvm::sys::getHostCPUName().str();
-    const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
-    const auto has = [&](llvm::StringRef name) {
-      return features.lookup(name) && (!name.starts_with("amx") || grantsTiles());
-    };
+    const llvm::StringMap<bool> features = hostFeatures();
+    const auto has = [&](llvm::StringRef name) { return features.lookup(name); };
     return llvm::Triple(llvm::sys::getProcessTriple()).isAArch64() ? armIsa(host, has) : x86Isa(host, has);
   }
   if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) != llvm::X86::CK_None) {

@@ -167,7 +167,7 @@ bool shouldStreamStores(const LoopSchedule &schedule, const Kernel &kernel) {
 } // namespace
 
 bool outgrowsCaches(const Slot &slot) {
-  return double(2 * slot.elements * byteWidth(slot.type)) >= kLeastStreamedStoreBytes;
+  return 2 * double(slot.elements * byteWidth(slot.type)) >= kLeastStreamedStoreBytes;
 }
 
 void planMemoryHints(LoopSchedule &schedule, const Kernel &kernel) {

@@ -201,8 +201,6 @@ int64_t snug_start_threads(int64_t requested, int64_t planned) {
   return threads;
 }
 
-SNUG_BASELINE __attribute__((constructor)) static void joinPool(void) { snug_join_pool(); }
-
 /// Workers must be out of this code before it is unloaded. At exit another thread may still be running a job.
 SNUG_BASELINE __attribute__((destructor)) static void dismissWorkers(void) {
   Pool *pool = snug_pool;

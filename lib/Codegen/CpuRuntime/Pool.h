@@ -53,6 +53,5 @@ typedef struct Pool {
 /// Null if there was no memory for one.
 extern Pool *snug_pool;
 
-/// A library calls these as it is loaded and unloaded, which the loader does for one at a time.
-void snug_join_pool(void);
+/// A library joins as it is loaded, and calls this as it is unloaded. The loader does either for one at a time.
 void snug_leave_pool(void);

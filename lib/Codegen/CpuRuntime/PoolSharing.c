@@ -18,8 +18,6 @@ typedef struct Note {
   int32_t offsetToPool;
 } Note;
 
-SNUG_BASELINE static uintptr_t roundUp(uintptr_t value, uintptr_t unit) { return (value + unit - 1) & -unit; }
-
 SNUG_BASELINE static Pool *poolAmong(const char *notes, const ProgramHeader *segment) {
   const uintptr_t unit = segment->alignment == 8 ? 8 : 4;
   for (uintptr_t at = 0; at + sizeof(Note) <= segment->memoryBytes;) {
@@ -30,7 +28,8 @@ SNUG_BASELINE static Pool *poolAmong(const char *notes, const ProgramHeader *seg
       if (pool)
         return pool;
     }
-    at = roundUp(roundUp(at + offsetof(Note, name) + note->nameBytes, unit) + note->descriptionBytes, unit);
+    at = __builtin_align_up(at + offsetof(Note, name) + note->nameBytes, unit);
+    at = __builtin_align_up(at + note->descriptionBytes, unit);
   }
   return NULL;
 }
@@ -44,7 +43,7 @@ SNUG_BASELINE static int findPool(LoadedObject *object, size_t bytes, void *unus
   return snug_pool != NULL;
 }
 
-SNUG_BASELINE __attribute__((noinline)) void snug_join_pool(void) {
+SNUG_BASELINE __attribute__((constructor)) static void joinPool(void) {
   __asm__(".pushsection .note.snug, \"a\", %%note; .balign 4\n"
           ".long 5, 4, %c0; .asciz \"snug\"; .balign 4; .long snug_pool - .\n"
           ".popsection" ::"i"(POOL_VERSION));

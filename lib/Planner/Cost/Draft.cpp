@@ -116,6 +116,15 @@ std::optional<Graph> Estimator::skippingBodyOf(const Node &node) const {
   return withMaskedTripsSkipped(*node.regions[0], node.as<ForAttrs>().trips, strictMath);
 }
 
+bool Estimator::skipsTrips(const Node &node) {
+  if (node.op != Op::For || node.as<ForAttrs>().workers > 1)
+    return false;
+  auto [entry, isNew] = skips.try_emplace(node.regions[0].get());
+  if (isNew)
+    entry->second = {node.regions[0], skippingBodyOf(node).has_value()};
+  return entry->second.second;
+}
+
 Cost Estimator::ofControlFlow(const Node &node, const Setting &setting) {
   Cost total;
   for (auto [number, region] : llvm::enumerate(node.regions)) {
@@ -130,10 +139,8 @@ Cost Estimator::ofControlFlow(const Node &node, const Setting &setting) {
     total.peakBytes = std::min(total.peakBytes, kMostBytes / workers) * framesOf(node);
     if (workers > 1)
       total.seconds += Machine::kForkAndJoin / rounds;
-    else if (!skips.contains(node.regions[0].get()))
-      skips[node.regions[0].get()] = {node.regions[0], skippingBodyOf(node).has_value()};
     // Which trips a mask leaves is known only as they run. A triangle leaves these.
-    if (workers == 1 && skips[node.regions[0].get()].second)
+    else if (skipsTrips(node))
       repeats = rounds = (repeats + 1) / 2;
   }
   return {total.seconds * rounds, total.flops * repeats, total.peakBytes};

@@ -111,6 +111,8 @@ public:
 
   /// A For's body as it will run, if that skips the trips that a mask removes.
   std::optional<Graph> skippingBodyOf(const Node &node) const;
+  /// Whether there is one. The answer is kept.
+  bool skipsTrips(const Node &node);
 
   const Processor &processor;
   const Measure measure;

@@ -177,7 +177,7 @@ DraftRef Search::speedUpLoop(DraftRef draft, NodeId id, const Setting &setting, 
   }
   DraftRef faster = changed ? withRegions(*draft, id, regions, setting) : draft;
   // A quicker body may hide its mask in an inner loop, and then no trip is skipped.
-  return faster->seconds > draft->seconds && estimator.skippingBodyOf(node) ? draft : faster;
+  return faster->seconds > draft->seconds && estimator.skipsTrips(node) ? draft : faster;
 }
 
 DraftRef Search::speedUpRegions(DraftRef draft, const Setting &setting, int64_t limit) {

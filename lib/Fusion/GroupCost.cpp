@@ -1,6 +1,7 @@
 //===- GroupCost.cpp - What one kernel is expected to cost ----------------===//
 
 #include "snug/Fusion/GroupCost.h"
+#include "snug/Fusion/ChainSize.h"
 #include "snug/Support/Error.h"
 #include "snug/Target/CpuPlans.h"
 
@@ -47,6 +48,13 @@ void addContraction(const Graph &graph, const Node &node, const Machine &machine
   // The price counts idle multiprocessors already.
   cost.points = std::max(double(node.shape().elements()), machine.processor.pointsToFill);
   cost.workspace = price.workspace;
+}
+
+void addChain(const Graph &graph, const Node &node, const Machine &machine, GroupCost &cost) {
+  ChainSize size = chainSizeOf(node, shapesOf(graph, node.operands));
+  cost.flops += flopsOf(size);
+  cost.seconds += machine.processor.priceChain(machine.processor, size);
+  cost.points = machine.processor.pointsToFill;
 }
 
 void addLibraryKernel(const Graph &graph, const Node &node, const Machine &machine, GroupCost &cost) {
@@ -128,6 +136,8 @@ GroupCost costOfGroup(const Graph &graph, const GraphTraits &traits, const Group
   const Node &node = graph[group.mainNode()];
   if (traits[group.mainNode()].isContraction)
     addContraction(graph, node, machine, cost);
+  else if (node.op == Op::Chain)
+    addChain(graph, node, machine, cost);
   else if (traits[group.root].role == Role::Whole)
     addLibraryKernel(graph, node, machine, cost);
   else if (node.op == Op::Scatter && node.rounding != Rounding::Free && !node.as<IndexingAttrs>().unique)

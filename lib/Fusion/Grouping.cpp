@@ -3,6 +3,7 @@
 #include "snug/Fusion/Grouping.h"
 
 #include "Use.h"
+#include "snug/Graph/Chain.h"
 #include "snug/Graph/DimMap.h"
 #include "snug/Support/Hash.h"
 
@@ -24,6 +25,7 @@ constexpr int64_t kSmallBytes = 16 * kKiB;
 constexpr double kDuplicationSeconds = 2e-9;
 /// Packing evaluates a contraction's factors more than once, and less well than a loop would.
 constexpr double kPackingRepeats = 2;
+constexpr double kTypicalChainRows = 64;
 
 struct Demand {
   SmallVector<Use, 2> uses;
@@ -328,11 +330,30 @@ private:
         addUse(value, {.group = group, .path = 1, .points = double(graph.shapeOf(value).elements())});
   }
 
+  /// Each tile of rows reads all that the rows share, once for each pass.
+  void useChainOperands(const Node &node, int group) {
+    const auto &attrs = node.as<ChainAttrs>();
+    Dims plane = planeOf(node), rows = rowLabelsOf(node);
+    for (auto [value, labels] : llvm::zip_equal(node.operands, attrs.labels)) {
+      double repeats = 1;
+      for (int64_t label = 0; label + 1 < node.shape().rank(); ++label)
+        repeats *= llvm::is_contained(labels, label) ? 1 : double(plane[label]);
+      if (llvm::none_of(rows, [&](int64_t label) { return llvm::is_contained(labels, label); }))
+        repeats = std::max(repeats / kTypicalChainRows, 1.0);
+      addUse(value, {.group = group,
+                     .path = mixHash(1, labels),
+                     .points = repeats * double(graph.shapeOf(value).elements() * (attrs.folds.back().pass + 1))});
+    }
+    markHeavy(group, INT64_MAX);
+  }
+
   void placeWhole(NodeId id) {
     const Node &node = graph[id];
     int group = grouping.home[id] = found(id, id, {});
     groups[group].outputs.push_back({id});
     grouping.kept[id] = ~uint64_t(0);
+    if (node.op == Op::Chain)
+      return useChainOperands(node, group);
     for (auto [operand, value] : llvm::enumerate(node.operands)) {
       if (isLoop(node.op) && int(operand) < node.resultCount())
         overwrite(value, group);

@@ -26,6 +26,8 @@ std::string describeOperation(const Node &node) {
   case Op::For:
     return node.as<ForAttrs>().trips == 1 ? "a last tile"
                                           : fmt::format("a loop of {} trips", node.as<ForAttrs>().trips);
+  case Op::Chain:
+    return "a chain of products and folds";
   case Op::While:
     return "a while loop";
   case Op::Case:

@@ -78,6 +78,11 @@ public:
     case Op::Dot:
       addDot();
       break;
+    case Op::Chain:
+      for (int d = 0; d + 1 < result().rank(); ++d)
+        for (auto [link, labels] : llvm::zip_equal(add(d).operands, node.as<ChainAttrs>().labels))
+          link.dim = int(positionOf(labels, d));
+      break;
     case Op::Convolution:
       addConvolution();
       break;

@@ -7,6 +7,8 @@
 
 #include "NodeCheck.h"
 
+#include "snug/Graph/Chain.h"
+
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
 
@@ -199,6 +201,41 @@ public:
       int64_t extent = label < rank ? result().dims[label] : operand(0).dims[left];
       require((left < 0 || operand(0).dims[left] == extent) && (right < 0 || operand(1).dims[right] == extent),
               "a label has two extents");
+    }
+  }
+
+  void checkChain() const {
+    const auto &attrs = node.as<ChainAttrs>();
+    takes(int(attrs.labels.size()), int(attrs.resultFolds.size()));
+    require(result().rank() > 1 && node.regions.size() == attrs.folds.size() + 1, "it lacks rows or a combiner");
+    Dims plane = planeOf(node);
+    for (auto [number, labels] : llvm::enumerate(attrs.labels)) {
+      hasRank(operand(int(number)).rank(), {&labels});
+      for (auto [label, extent] : llvm::zip_equal(labels, operand(int(number)).dims))
+        require(label == ChainAttrs::kAcross || (uint64_t(label) < plane.size() && plane[label] == extent),
+                "a label has two extents");
+    }
+    auto extentAcross = [&](int64_t matrix) {
+      require(uint64_t(matrix) < attrs.labels.size() && llvm::count(attrs.labels[matrix], ChainAttrs::kAcross) == 1,
+              "a factor is not a matrix");
+      return operand(int(matrix)).dims[positionOf(attrs.labels[matrix], ChainAttrs::kAcross)];
+    };
+    for (const ChainAttrs::Product &product : attrs.products)
+      require(extentAcross(product.rows) == extentAcross(product.columns), "a product's terms have two extents");
+    for (auto [number, fold] : llvm::enumerate(attrs.folds)) {
+      require(fold.kind != FoldKind::Product || extentAcross(fold.weights) == fold.width, "weights have another width");
+      require(fold.follows < 0 || (size_t(fold.follows) < number && attrs.folds[fold.follows].pass == fold.pass &&
+                                   attrs.folds[fold.follows].kind == FoldKind::RunningMax),
+              "a fold follows what is not a maximum of its pass");
+    }
+    const Graph &body = *node.regions[0];
+    ChainBody places(attrs);
+    require(body.parameterCount == places.parameters && int(body.results.size()) == places.firstResult + count,
+            "its body has another signature");
+    for (auto [number, fold] : llvm::enumerate(attrs.resultFolds)) {
+      require(uint64_t(fold) < attrs.folds.size(), "a result has no fold");
+      expect(result(int(number)), {body.shapeOf(body.results[places.firstResult + number]).type,
+                                   joined(ArrayRef(result().dims).drop_back(), {attrs.folds[fold].width})});
     }
   }
 

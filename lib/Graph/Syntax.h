@@ -33,6 +33,7 @@ void spell(auto &io, DotAttrs &a) {
 void spell(auto &io, IndexingAttrs &a) {
   io(" indexed=", a.indexedDims, " window=", a.windowDims, " index=", a.indexDims);
   io.flag(" unique", a.unique);
+  io.flag(" repeatable", a.repeatable);
 }
 
 void spell(auto &io, WindowAttrs &a) {
@@ -50,6 +51,34 @@ void spell(auto &io, ConvolutionAttrs &a) {
   spell(io, a.window);
   io(" groups=", a.featureGroups, ",", a.batchGroups);
   spell(io, a.precision);
+}
+
+/// Each item follows `word`.
+void spellEach(auto &io, const char *word, auto &items, auto spellItem) {
+  for (size_t number = 0;; ++number) {
+    bool hasMore = number < items.size();
+    if (io.flag(word, hasMore); !hasMore)
+      return;
+    items.resize(std::max(items.size(), number + 1));
+    spellItem(items[number]);
+  }
+}
+
+void spell(auto &io, ChainAttrs &a) {
+  spellEach(io, " of", a.labels, [&](Dims &labels) { io(labels); });
+  io(" columns=", a.columnExtents);
+  spellEach(io, " product=", a.products, [&](ChainAttrs::Product &product) {
+    io(product.rows, ",", product.columns);
+    spell(io, product.precision);
+  });
+  spellEach(io, " fold=", a.folds, [&](ChainAttrs::Fold &fold) {
+    io.choice(fold.kind, {"reduce", "running-max", "product", "top-k"});
+    io("(pass=", fold.pass, " inputs=", fold.inputs, " width=", fold.width);
+    io(" weights=", fold.weights, " follows=", fold.follows, ")");
+    spell(io, fold.precision);
+  });
+  io(" results=", a.resultFolds);
+  io.flag(" skips-zeros", a.skipsZeros);
 }
 
 void spell(auto &io, FftAttrs &a) {

@@ -76,6 +76,7 @@ std::vector<Tensor> interpretNode(const Node &node, ArrayRef<Tensor> operands) {
   case Op::Scan: return scan(node, operands);
   case Op::Dot: return {dot(node, operands)};
   case Op::Convolution: return {convolution(node, operands)};
+  case Op::Chain: return chain(node, operands);
   case Op::DynamicUpdateSlice: return {dynamicUpdateSlice(operands)};
   case Op::Scatter: return scatter(node, operands);
   case Op::SelectAndScatter: return {selectAndScatter(node, operands)};

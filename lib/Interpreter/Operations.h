@@ -47,6 +47,9 @@ Tensor convolution(const Node &node, ArrayRef<Tensor> operands);
 Tensor triangularSolve(const Node &node, ArrayRef<Tensor> operands);
 Tensor cholesky(const Tensor &a);
 
+// Chain.cpp
+Tensors chain(const Node &node, ArrayRef<Tensor> operands);
+
 // Fft.cpp
 Tensor fft(const Node &node, const Tensor &x);
 Tensors planarFft(const Node &node, ArrayRef<Tensor> operands);

@@ -71,6 +71,27 @@ std::string printStores(ArrayRef<Expr> exprs, ArrayRef<Store> stores) {
   return text;
 }
 
+std::string printChain(const ChainKernel &chain) {
+  constexpr std::string_view kFolds[] = {"fold", "running max", "sum", "top"};
+  ArrayRef<Expr> exprs = chain.exprs;
+  std::string text = printPoints(chain.axes, exprs);
+  for (auto [number, product] : llvm::enumerate(chain.products))
+    text += fmt::format("  acc{} = sum {} * {}\n", number, spell(exprs, product.rows.value),
+                        spell(exprs, product.columns.value));
+  for (const ChainKernel::Pass &pass : chain.passes) {
+    text += "  pass\n";
+    for (const ChainKernel::Skip &skip : pass.skips)
+      text += fmt::format("  skip where {} is {} if {}\n", spell(exprs, skip.mask), skip.value,
+                          spellAll(exprs, {skip.rowVanishes, skip.columnVanishes}));
+    for (const ChainKernel::Fold &fold : pass.folds)
+      text += fmt::format("  acc{} = {} {}{}{}\n{}", fold.firstState, kFolds[size_t(fold.kind)],
+                          spellAll(exprs, fold.reduction.inputs),
+                          fold.kind == FoldKind::Product ? " * " + spell(exprs, fold.weights.value) : "",
+                          fold.follows < 0 ? "" : " rescaled", printStores(exprs, fold.stores));
+  }
+  return text;
+}
+
 } // namespace
 
 std::string_view kindOf(const Kernel &kernel) {
@@ -78,8 +99,8 @@ std::string_view kindOf(const Kernel &kernel) {
     bool scatters = llvm::any_of(loop->stores, [](const Store &s) { return s.combiner || s.mask != kNoExpr; });
     return scatters ? "scatter" : loop->reductions.empty() ? "loop" : "reduce";
   }
-  constexpr std::string_view kNames[] = {"loop",     "contraction", "sort",  "scan", "fft", "triangular-solve",
-                                         "cholesky", "lapack",      "opaque"};
+  constexpr std::string_view kNames[] = {"loop",     "contraction", "sort",   "scan", "fft", "triangular-solve",
+                                         "cholesky", "lapack",      "opaque", "chain"};
   return kNames[kernel.body.index()];
 }
 
@@ -97,6 +118,8 @@ std::string printKernel(const Kernel &kernel) {
     text += printPoints(product->axes, product->exprs);
     text += fmt::format("  sum {} * {}\n", spell(product->exprs, product->lhs), spell(product->exprs, product->rhs));
     text += printStores(product->exprs, product->stores);
+  } else if (const auto *chain = std::get_if<ChainKernel>(&kernel.body)) {
+    text += printChain(*chain);
   }
   return text;
 }

@@ -132,17 +132,22 @@ private:
     return {both};
   }
 
-  Plan finish(const Draft &draft) {
+  /// Workspaces that only buy speed get the room that the draft leaves under `target`, or else none.
+  Plan finish(const Draft &draft, int64_t target = kNoLimit) {
     Plan plan{.graph = settlePinnedSumsThroughout(draft.graph),
               .moves = draft.moves,
               .seconds = draft.seconds,
               .flops = draft.flops};
     plan.graph = withTripsSkipped(std::move(plan.graph), setting, estimator, plan.moves);
     verifyGraph(plan.graph, Form::Explicit, "the planner");
-    plan.program =
-        bufferize(plan.graph, module.signature, options.target, [&](const Graph &graph, RegionContext context) {
-          return scheduleGraph(graph, context, estimator.processor);
-        });
+    for (int64_t spare : {kNoLimit, std::max<int64_t>(target - draft.peakBytes, 0) / 2, int64_t(0)}) {
+      plan.program =
+          bufferize(plan.graph, module.signature, options.target, [&](const Graph &graph, RegionContext context) {
+            return scheduleGraph(graph, context, estimator.processor, spare);
+          });
+      if (bytesOf(plan) <= target || spare == 0 || estimator.processor.hasHostThreads)
+        break;
+    }
     return plan;
   }
 
@@ -176,7 +181,7 @@ private:
       for (const DraftRef &passed : trail)
         if (passed->peakBytes <= nextSizeBelow(least) && passed->seconds < kClearlyFaster * last->seconds)
           least = bytesOf(plans.emplace_back(finish(*passed)));
-      int64_t reached = bytesOf(plans.emplace_back(finish(*last)));
+      int64_t reached = bytesOf(plans.emplace_back(finish(*last, target)));
       if (reached <= target || last->peakBytes > aim)
         break;
       aim = last->peakBytes - (reached - target) - target / 64;

@@ -11,7 +11,8 @@
 namespace snug {
 
 Graph expand(const Graph &graph, const TransformOptions &options) {
-  return preferFirstNan(expandCompounds(expandComplex(formScans(adaptToDevice(graph, options)), options)));
+  Graph real = expandComplex(formScans(adaptToDevice(graph, options)), options);
+  return preferFirstNan(expandCompounds(options.isDevice ? expandPrimeFfts(std::move(real)) : std::move(real)));
 }
 
 Graph reshapeUnitBroadcasts(Graph graph) {
@@ -24,10 +25,13 @@ Graph reshapeUnitBroadcasts(Graph graph) {
 }
 
 Graph prepareForPlanning(const Graph &graph, const TransformOptions &options) {
-  Graph result = gatherWindows(expand(rollScanTrees(threadEffects(expandSmallTypes(graph)), options), options));
+  Graph result =
+      gatherWindows(expand(rollScanTrees(threadEffects(expandSmallTypes(graph, options)), options), options));
   // Shrinking asks who else reads a value, so repeats are merged first.
   result = multiplyByGroups(shrink(simplify(std::move(result)), options), options);
   result = moveIntoLoops(std::move(result), options);
+  if (options.isDevice)
+    result = makeScattersRepeatable(std::move(result));
   // This hides the dots and products that the rules above look for.
   result = unrollShortDims(std::move(result), options);
   result = reshapeUnitBroadcasts(std::move(result));

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
@@ -71,6 +72,30 @@ def test_sort_in_dynamic_shared_memory(run: Run, rng: Rng) -> None:
     expected = np.sort(keys)
     run("bitonic_sort", keys, block=(256,), shared=keys.nbytes)
     assert_array_equal(keys, expected)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "phases", "conflicts"),
+    [("words", 1, 1, 0), ("words", 0, 1, 0), ("words", 2, 1, 1), ("words", 32, 1, 31), ("words", 33, 1, 0)]
+    + [("vectors", 1, 4, 0), ("vectors", 8, 4, 28), ("vectors", 9, 4, 0)],
+)
+def test_bank_conflicts_are_counted(run: Run, monkeypatch, tmp_path, kernel, stride, phases, conflicts) -> None:
+    monkeypatch.setenv("SNUG_EMULATOR_STATS", str(tmp_path / "counts.json"))
+
+    def counted():
+        run(f"strided_{kernel}", np.zeros(4, np.int32), stride, block=(32,))
+        lines = map(json.loads, (tmp_path / "counts.json").read_text().splitlines())
+        [count] = [line for line in lines if line["kernel"] == f"strided_{kernel}"]
+        return np.array([count["shared_phases"], count["bank_conflicts"]])
+
+    assert_array_equal(-counted() + counted(), [2 * phases, 2 * conflicts])
+
+
+def test_a_block_agrees_at_a_barrier_and_pairs_are_packed(run: Run, rng: Rng) -> None:
+    x, pairs, votes = rng.standard_normal((64, 2), np.float32), np.zeros((64, 2), np.uint16), np.zeros((64, 2), np.int32)
+    run("agree_and_pack", x, pairs, votes)
+    assert_array_equal(pairs, bfloat16_bits(x))
+    assert_array_equal(votes, np.tile([1, 0], (64, 1)))
 
 
 def test_shuffles_and_votes(run: Run, rng: Rng) -> None:
@@ -178,7 +203,9 @@ def test_conversions_round_as_told(run: Run, rng: Rng) -> None:
 
 
 @pytest.mark.parametrize(
-    "kernel", ["f16_m16n8k8", "f16_m16n8k16", "bf16_m16n8k16", "tf32_m16n8k8", "f64_m8n8k4", "f64_m16n8k4"]
+    "kernel",
+    ["f16_m16n8k8", "f16_m16n8k16", "bf16_m16n8k16", "tf32_m16n8k8", "f64_m8n8k4", "f64_m16n8k4"]
+    + ["s8_m8n8k16", "s8_m16n8k32", "u8_m16n8k32"],
 )
 def test_fragment_layouts_agree_with_cutlass(driver: Driver, rng: Rng, kernel: str) -> None:
     package = importlib.util.find_spec("cutlass_library")
@@ -188,10 +215,11 @@ def test_fragment_layouts_agree_with_cutlass(driver: Driver, rng: Rng, kernel: s
     factor, _, shape = kernel.partition("_")
     assert f"mma.sync.aligned.{shape}.row.col".encode() in ptx
     # Small integers are exact in every type. The tiles are whole: at a ragged edge CUTLASS reads unwritten memory.
-    a, b = rng.integers(-8, 9, (128, 96)), rng.integers(-8, 9, (96, 128))
-    encode = {"f16": np.float16, "bf16": bfloat16_bits, "tf32": np.float32, "f64": np.float64}[factor]
-    c = np.zeros((128, 128), np.float64 if factor == "f64" else np.float32)
-    driver.run(ptx, kernel, encode(a), encode(b), c, 128, 128, 96, grid=(2, 2), block=(128,), shared=48 * 1024)
+    a, b = rng.integers(*{"s8": (-128, 128), "u8": (0, 256)}.get(factor, (-8, 9)), (2, 128, 128))
+    encode = {"f16": np.float16, "bf16": bfloat16_bits, "tf32": np.float32, "f64": np.float64}.get(factor, np.uint8)
+    c = np.zeros((128, 128), {"f64": np.float64, "s8": np.int32, "u8": np.int32}.get(factor, np.float32))
+    right = encode(b.T.copy() if factor.endswith("8") else b)
+    driver.run(ptx, kernel, encode(a), right, c, 128, 128, 128, grid=(2, 2), block=(128,), shared=48 * 1024)
     assert_array_equal(c, a @ b)
 
 

@@ -12,9 +12,14 @@ namespace snug {
 Operation formLoopKernel(const Graph &graph, const GraphTraits &traits, const Grouping &grouping, int group,
                          RegionContext context);
 
-/// The kernel of a Whole node that is not control flow.
+Operation formChainKernel(const Graph &graph, const GraphTraits &traits, const Grouping &grouping, int group,
+                          RegionContext context);
+
+/// The kernel of any other Whole node that is not control flow.
 Operation formLibraryKernel(const Graph &graph, const GraphTraits &traits, NodeId id);
 
-Schedule scheduleGraph(const Graph &graph, RegionContext context, const Processor &processor);
+/// `spareBytes` is as in `Kernel`.
+Schedule scheduleGraph(const Graph &graph, RegionContext context, const Processor &processor,
+                       int64_t spareBytes = INT64_MAX);
 
 } // namespace snug

@@ -15,7 +15,7 @@ enum class Role : uint8_t {
   Map,    ///< Any element can be computed on its own, with no loop.
   Fold,   ///< Needs reduced axes: a long Reduce, ReduceWindow, Dot or Convolution.
   Update, ///< Overwrites part of an operand.
-  Whole,  ///< Reads and writes whole arrays: library kernels and control flow.
+  Whole,  ///< Writes whole arrays: chains; and library kernels and control flow, which also read them.
 };
 
 /// Parallel axes up to this long are unrolled, so what does not depend on them is computed once.

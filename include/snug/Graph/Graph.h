@@ -44,6 +44,8 @@ struct IndexingAttrs {
   Dims windowDims;     ///< For each dimension of x, a dimension of p or -1.
   Dims indexDims;      ///< For each dimension of the index operands, which share one shape, its dimension of p.
   bool unique = false; ///< No two points of a scatter meet.
+  /// A rewrite made this scatter from a sum, so it must give the same bits on each run, as that did.
+  bool repeatable = false;
   bool operator==(const IndexingAttrs &) const = default;
 };
 
@@ -83,6 +85,54 @@ struct ConvolutionAttrs {
   int64_t featureGroups = 1, batchGroups = 1;
   Precision precision = Precision::Default;
   bool operator==(const ConvolutionAttrs &) const = default;
+};
+
+/// One way in which a chain combines the columns of its plane.
+enum class FoldKind : uint8_t {
+  Reduce,
+  /// A maximum with a second state, its *shift*: the maximum where that is finite, else 0.
+  RunningMax,
+  /// The sum of the input times a matrix of weights.
+  Product,
+  /// The first inputs in a stable order.
+  TopK,
+};
+
+/// See Chain.h.
+struct ChainAttrs {
+  /// The label of a dimension that is not the plane's: a product's terms, or the width of weights.
+  static constexpr int64_t kAcross = -1;
+
+  /// Of two operands. `rows` has no column label.
+  struct Product {
+    int64_t rows = 0, columns = 0;
+    Precision precision = Precision::Default;
+    bool operator==(const Product &) const = default;
+  };
+  struct Fold {
+    FoldKind kind = FoldKind::Reduce;
+    int64_t pass = 0, inputs = 1;
+    /// The last extent of its results.
+    int64_t width = 1;
+    /// A Product's operand, which may be narrower than the input.
+    int64_t weights = -1;
+    /// A RunningMax of the same pass. The input is then a multiple of exp(-shift).
+    int64_t follows = -1;
+    Precision precision = Precision::Default;
+    bool operator==(const Fold &) const = default;
+  };
+
+  /// For each operand. The results' dimensions but the last are labelled first, then the columns.
+  std::vector<Dims> labels;
+  Dims columnExtents;
+  std::vector<Product> products;
+  /// Their passes ascend.
+  std::vector<Fold> folds;
+  /// The fold whose width each result has.
+  Dims resultFolds;
+  /// Zero times anything may be taken as zero.
+  bool skipsZeros = false;
+  bool operator==(const ChainAttrs &) const = default;
 };
 
 struct FftAttrs {
@@ -150,9 +200,9 @@ struct OpaqueAttrs {
   bool operator==(const OpaqueAttrs &) const = default;
 };
 
-using Attributes =
-    std::variant<NoAttrs, ScalarOp, Dims, Tensor, SliceAttrs, PadAttrs, IndexingAttrs, WindowAttrs, ScanAttrs, DotAttrs,
-                 ConvolutionAttrs, FftAttrs, PlanarFftAttrs, TriangularSolveAttrs, LapackAttrs, ForAttrs, OpaqueAttrs>;
+using Attributes = std::variant<NoAttrs, ScalarOp, Dims, Tensor, SliceAttrs, PadAttrs, IndexingAttrs, WindowAttrs,
+                                ScanAttrs, DotAttrs, ConvolutionAttrs, ChainAttrs, FftAttrs, PlanarFftAttrs,
+                                TriangularSolveAttrs, LapackAttrs, ForAttrs, OpaqueAttrs>;
 
 using NodeId = int32_t;
 /// An index into `Module::sources`; 0 is unknown.

@@ -102,6 +102,93 @@ struct ContractionKernel {
   bool operator==(const ContractionKernel &) const = default;
 };
 
+/// Axes of a kernel that are numbered together, the last one fastest.
+using AxisList = SmallVector<int, 4>;
+
+/// What a chain asks of a processor, whatever makes its operands.
+struct ChainSize {
+  /// `extent` is across the plane.
+  struct Matrix {
+    int64_t extent = 0;
+    DType type = DType::F32;
+    bool operator==(const Matrix &) const = default;
+  };
+  struct Product : Matrix {
+    bool allowsTf32 = false;
+    bool operator==(const Product &) const = default;
+  };
+  struct Pass {
+    /// The distinct ones that run along the columns.
+    SmallVector<Matrix, 2> matrices;
+    /// Those that make the plane, and those that fold it.
+    SmallVector<Product, 2> products, sums;
+    /// In 32-bit words: what each row holds, what each column brings, and each row's lists for a top-k.
+    int64_t rowWords = 0, columnWords = 0, listWords = 0;
+    /// Of the maps and folds, for each element: see `costOf`.
+    int64_t cost = 0;
+    /// A mask probably spares it some tiles.
+    bool isMasked = false;
+    bool operator==(const Pass &) const = default;
+  };
+
+  int64_t batch = 1, rows = 1, columns = 1;
+  SmallVector<Matrix, 2> rowMatrices;
+  std::vector<Pass> passes;
+  bool operator==(const ChainSize &) const = default;
+};
+
+/// See snug/Graph/Chain.h. Accumulator p is product p, and the folds' states follow. An extent may be 1, and each axis
+/// that is not the plane's runs across it. No written slot is a read one.
+struct ChainKernel {
+  struct Matrix {
+    ExprId value = kNoExpr;
+    int axis = 0;
+    bool operator==(const Matrix &) const = default;
+  };
+  struct Product {
+    Matrix rows, columns;
+    bool allowsTf32 = false;
+    bool operator==(const Product &) const = default;
+  };
+  struct Fold {
+    FoldKind kind = FoldKind::Reduce;
+    /// A top-k's combiner is its comparator.
+    Reduction reduction;
+    int firstState = 0;
+    /// A number in the same pass, or -1.
+    int follows = -1;
+    /// Its axis is that of the fold's width, whatever the kind.
+    Matrix weights;
+    bool allowsTf32 = false;
+    /// They may use the states of this pass and of earlier ones.
+    std::vector<Store> stores;
+    bool operator==(const Fold &) const = default;
+  };
+  /// Where `mask` is `value`, an element changes no fold if both Preds are true. The first is the same along a row, and
+  /// may need the pass's last states; the second is the same along a column.
+  struct Skip {
+    ExprId mask = kNoExpr;
+    bool value = false;
+    ExprId rowVanishes = kNoExpr, columnVanishes = kNoExpr;
+    bool operator==(const Skip &) const = default;
+  };
+  struct Pass {
+    std::vector<Fold> folds;
+    SmallVector<Skip, 1> skips;
+    bool operator==(const Pass &) const = default;
+  };
+
+  std::vector<Axis> axes;
+  std::vector<Expr> exprs;
+  AxisList batch, rows, columns;
+  std::vector<Product> products;
+  std::vector<Pass> passes;
+  ChainSize size;
+  /// The first rows skip more than the last.
+  bool endsHeavy = false;
+  bool operator==(const ChainKernel &) const = default;
+};
+
 /// Dense arrays seen as [outer, length, inner] and worked on along `length`.
 struct Lines {
   int64_t outer = 1, length = 1, inner = 1;
@@ -170,8 +257,10 @@ struct Kernel {
   int threads = 1;
   /// Some launch binds a written slot and a read one to the same buffer.
   bool inPlace = false;
+  /// The workspace that it may take only to run faster.
+  int64_t spareBytes = INT64_MAX;
   std::variant<LoopKernel, ContractionKernel, SortKernel, ScanKernel, FftKernel, TriangularSolveKernel, CholeskyKernel,
-               LapackKernel, OpaqueKernel>
+               LapackKernel, OpaqueKernel, ChainKernel>
       body;
   bool operator==(const Kernel &) const = default;
 };
@@ -179,10 +268,15 @@ struct Kernel {
 size_t firstWrittenSlot(const Kernel &kernel);
 /// The product of the extents of the axes in `list`.
 int64_t pointsOf(ArrayRef<Axis> axes, ArrayRef<int> list);
+/// A bit for each axis in `list`.
+uint64_t bitsOf(ArrayRef<int> list);
 /// Bit a is set if axis a is of that kind.
 uint64_t axesOfKind(const LoopKernel &loop, AxisKind kind);
 /// Every place in its reductions and stores that names an expression.
 SmallVector<ExprId *, 16> rootsOf(LoopKernel &kernel);
+SmallVector<ExprId *, 16> rootsOf(ChainKernel &kernel);
+/// The expressions that a pass evaluates on the plane, ascending.
+std::vector<ExprId> neededBy(const ChainKernel &kernel, const ChainKernel::Pass &pass);
 
 /// "loop", "reduce", "scatter", "contraction", "sort"...
 std::string_view kindOf(const Kernel &kernel);

@@ -16,7 +16,7 @@ namespace snug {
 constexpr int kWarpSize = 32;
 /// Leaves each thread the full 255 registers.
 constexpr int kGpuBlockSize = 256;
-/// What a block may have on every GPU without asking the driver for more.
+/// What a block has without asking the driver for more.
 constexpr int64_t kGpuSharedLimit = 48 * 1024;
 /// The widest load or store.
 constexpr int64_t kGpuVectorBytes = 16;
@@ -39,17 +39,19 @@ struct GpuModel {
   /// The oldest version of PTX that knows it, so that old drivers take the code.
   int ptx;
   GpuCard card;
-  /// Tensor cores take bf16 and tf32, and f16 sixteen terms at a time.
+  /// Of one multiprocessor.
+  int sharedKiB;
+  /// Tensor cores take bf16 and tf32, and twice as many terms at a time. Copies to shared memory can be asynchronous.
   bool hasAmpereMma = false;
   /// 0 where tensor cores have no more F64 than the rest of the chip.
   int f64MmaRows = 0;
   bool hasVectorAtomics = false;
+
+  /// What a block may ask for, here and on every later GPU, all of which run this one's code.
+  int64_t blockSharedBytes() const { return (hasAmpereMma ? 99 : 64) * int64_t(1024); }
 };
 /// The newest that snug knows whose code the target can run.
 const GpuModel &gpuModelOf(const Target &target);
-
-/// Axes of a kernel that are numbered together, the last one fastest.
-using AxisList = SmallVector<int, 4>;
 
 /// Maps, scatters and reductions. Each point of `parallel` belongs to a group of `sharers` threads in each of `splits`
 /// blocks. They take turns over the points of `serial`, and run all of `unrolled` at each.
@@ -78,40 +80,84 @@ struct TransposePass {
   bool operator==(const TransposePass &) const = default;
 };
 
-/// One factor of a contraction, as a block brings it into shared memory.
+/// How a slab gets from global to shared memory.
+enum class Transfer : uint8_t {
+  Held,   ///< Its loads wait in registers while the slab before it is multiplied.
+  Async,  ///< By `cp.async`, which needs no registers. It is a plain load, or zero.
+  Direct, ///< By a loop that waits for each load.
+};
+
+/// One factor of a product, as a block brings it into shared memory, in slabs of `size` lines by `depth` terms.
 struct FactorTile {
-  /// The factor, or for half-precision tensor cores what it converts.
+  /// The factor, or what it widens.
   ExprId value = kNoExpr;
-  /// The rows or the columns of the product, and how many of them a block takes.
-  AxisList axes;
-  int size = 0;
-  /// Threads read runs of `lanes` along the last reduced axis if this is set, else along the last of `axes`.
+  /// The rows or the columns of the product, and the terms.
+  AxisList axes, terms;
+  int size = 0, depth = 1;
+  /// Threads read runs of `lanes` along the last of `terms` if this is set, else along the last of `axes`.
   bool readsAlongDepth = false;
   int lanes = 1;
   /// In shared memory it is [size][pitch] if this is set, else [depth][pitch].
   bool depthIsMinor = false;
   int pitch = 0;
+  Transfer transfer = Transfer::Held;
 
-  int64_t elements(int depth) const { return int64_t(depthIsMinor ? size : depth) * pitch; }
+  int laneAxis() const { return (readsAlongDepth ? terms : axes).back(); }
+  int64_t elements() const { return int64_t(depthIsMinor ? size : depth) * pitch; }
   bool operator==(const FactorTile &) const = default;
 };
 
+/// A value that is a load where `condition` holds, and else zero. With no condition it is the load.
+struct CopiedLoad {
+  ExprId load = kNoExpr, condition = kNoExpr;
+};
+std::optional<CopiedLoad> asCopiedLoad(ArrayRef<Expr> exprs, ExprId value);
+
 /// Multiply-adds on a tile of registers, or the `mma` instruction for a type.
-enum class ProductUnit : uint8_t { Fma, MmaF16, MmaBF16, MmaTf32, MmaF64 };
+enum class ProductUnit : uint8_t { Fma, MmaF16, MmaBF16, MmaTf32, MmaF64, MmaBytes };
+inline bool isHalf(ProductUnit unit) { return unit == ProductUnit::MmaF16 || unit == ProductUnit::MmaBF16; }
+/// For float factors of up to 32 bits.
+ProductUnit unitFor(DType factors, bool allowsTf32, const GpuModel &gpu);
 
 struct ContractionPass {
   ContractionKernel kernel;
   ProductUnit unit = ProductUnit::Fma;
   FactorTile rows, columns;
-  AxisList batch, reduced;
-  /// A block sums `steps` slabs of `depth` terms.
-  int depth = 0;
+  AxisList batch;
+  /// A block sums `steps` slabs, and has room for `stages` of them.
   int64_t steps = 0;
+  int stages = 2;
   /// Above 1, sums go to the pass's last slot as [splits, batch, rows, columns], and the stores are left out.
   int64_t splits = 1;
   /// Sums reach the stores through shared memory, as [stagedRows][stagedPitch], in runs of `lanes` columns.
   int stagedRows = 0, stagedPitch = 0, lanes = 1;
   bool operator==(const ContractionPass &) const = default;
+};
+
+/// The rows of one fragment of a tensor core. Four neighbouring lanes share each of them.
+constexpr int kFragmentRows = 16, kLanesPerRow = 4;
+/// A chain's factors are padded with zeros to whole fragments.
+constexpr int64_t kChainAcrossGrain = 16;
+
+/// Each warp of a chain's block has `fragments` of rows to itself, and all take the same `columns` at a time.
+struct ChainTiles {
+  int warps = 1, fragments = 1, columns = 0;
+  /// With two, the next columns arrive while these are worked on.
+  int buffers = 2;
+
+  int rows() const { return warps * fragments * kFragmentRows; }
+  int threads() const { return warps * kWarpSize; }
+  bool operator==(const ChainTiles &) const = default;
+};
+
+struct ChainPass {
+  ChainKernel kernel;
+  ChainTiles tiles;
+  /// They stay in shared memory throughout.
+  std::vector<FactorTile> rowFactors;
+  /// For each pass over the columns: its matrices, then values that are the same along a column, which have no terms.
+  std::vector<std::vector<FactorTile>> columnFactors;
+  bool operator==(const ChainPass &) const = default;
 };
 
 /// The passes of a sort. Slots: n inputs, then n outputs.
@@ -181,7 +227,9 @@ struct GpuBinding {
 };
 
 struct GpuPass {
-  std::variant<LoopPass, TransposePass, ContractionPass, SortPass, ScanPass, FftPass, SolvePass, CholeskyPass> body;
+  std::variant<LoopPass, TransposePass, ContractionPass, SortPass, ScanPass, FftPass, SolvePass, CholeskyPass,
+               ChainPass>
+      body;
   std::vector<Slot> slots;
   std::vector<GpuBinding> bindings;
   bool inPlace = false;
@@ -241,6 +289,7 @@ bool isAlignedRun(ArrayRef<Expr> exprs, ExprId index, int axis, int lanes);
 inline bool hasVectorAtomics(const Target &target) { return gpuModelOf(target).hasVectorAtomics; }
 
 ProductPrice priceGpuProduct(const Processor &gpu, const ProductSize &size, DType type);
+double priceGpuChain(const Processor &gpu, const ChainSize &size);
 int64_t gpuWorkspace(const Kernel &kernel, const Target &target);
 
 } // namespace snug

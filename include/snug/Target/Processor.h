@@ -15,6 +15,7 @@
 
 namespace snug {
 
+struct ChainSize;
 struct Kernel;
 struct ProductSize;
 struct Target;
@@ -31,6 +32,8 @@ struct Processor {
   /// As `--target` spells it. With `hasVersions` a number follows, as in sm_90.
   std::string_view name;
   bool hasVersions = false;
+  /// The one whose prices these are.
+  int version = 0;
   /// The newest version that snug knows and whose code this one runs, or else this one.
   int (*knownVersion)(int version) = nullptr;
   /// This description with the prices of one version.
@@ -78,6 +81,8 @@ struct Processor {
   /// For a GPU, how many blocks run side by side.
   int multiprocessors = 1;
   ProductPrice (*priceProduct)(const Processor &, const ProductSize &, DType);
+  /// The time of a chain's kernel, or infinity if its tiles fit no block. Null where chains are not used.
+  double (*priceChain)(const Processor &, const ChainSize &) = nullptr;
   /// In expressions. LLVM's time grows faster than a function's length, and long kernels spill.
   int largestKernel;
 

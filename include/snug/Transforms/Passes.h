@@ -15,13 +15,19 @@ namespace snug {
 Graph rollScanTrees(Graph graph, const TransformOptions &options);
 
 /// Replaces each array of a small type with a U8 array of its codes. No other pass takes a small type.
-Graph expandSmallTypes(const Graph &graph);
+Graph expandSmallTypes(const Graph &graph, const TransformOptions &options);
 
 /// Turns each window that reaches back to the start into a Scan, where that is proved right, or else into a loop.
 Graph formScans(Graph graph);
 
-/// Applies `usesCusolver` and `tf32`. Takes a graph as imported.
+/// Applies `isDevice` and `tf32`. Takes a graph as imported.
 Graph adaptToDevice(Graph graph, const TransformOptions &options);
+
+/// Makes each PlanarFft whose length has a large prime factor from three of a smooth length.
+Graph expandPrimeFfts(Graph graph);
+
+/// Gives each scatter that is marked `repeatable` the same bits in whatever order its updates land.
+Graph makeScattersRepeatable(Graph graph);
 
 /// Splits each complex array into two real ones, and each Fft into a PlanarFft for each dimension.
 Graph expandComplex(const Graph &graph, const TransformOptions &options);

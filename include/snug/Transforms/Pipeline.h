@@ -13,8 +13,9 @@ struct TransformOptions {
   bool avoidsLoops = false;
   /// What F64 work costs beside F32's.
   double wideCost = 2;
-  /// In place of LAPACK. It has no batched LU or QR, and no SVD of a matrix that is wider than tall.
-  bool usesCusolver = false;
+  /// cuSOLVER, which has no batched LU or QR and no SVD of a wide matrix, stands for LAPACK. Updates that meet land in
+  /// any order, and an FFT's stages are as slow as their radices are large.
+  bool isDevice = false;
   /// Lets the products that the module does not mark as `Highest` use tf32.
   bool tf32 = false;
 };

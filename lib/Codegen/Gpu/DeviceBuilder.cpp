@@ -135,6 +135,10 @@ void DeviceBuilder::syncBlock() {
   b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
 }
 
+Ir DeviceBuilder::holdsInBlock(Ir condition) {
+  return b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_red_and_aligned_all, {b.getInt32(0), condition});
+}
+
 void DeviceBuilder::syncWarp() { b.CreateIntrinsic(llvm::Intrinsic::nvvm_bar_warp_sync, {b.getInt32(kAllLanes)}); }
 
 IrValues DeviceBuilder::shuffle(Shuffle kind, ArrayRef<Ir> values, Index lane, int width) {

@@ -48,7 +48,7 @@ public:
   Index loop(Index begin, Index end, int64_t step, LoopBody body);
   void loop(int64_t trips, LoopBody body);
 
-  Ir both(Ir x, Ir y) { return x == b.getTrue() ? y : b.CreateAnd(x, y); }
+  Ir both(Ir x, Ir y) { return x == b.getTrue() ? y : y == b.getTrue() ? x : b.CreateAnd(x, y); }
   Index choose(Ir condition, Index x, Index y) { return index(b.CreateSelect(condition, x, y)); }
   IrValues choose(Ir condition, ArrayRef<Ir> x, ArrayRef<Ir> y);
   /// `function(x..., y...)`
@@ -61,6 +61,8 @@ public:
   std::pair<Ir, Ir> cosSinPi(Ir halfTurns);
 
   void syncBlock();
+  /// Also a barrier. Whether `condition` holds in every thread of the block.
+  Ir holdsInBlock(Ir condition);
   void syncWarp();
   enum class Shuffle : uint8_t { FromLane, Up, Butterfly };
   /// Every thread of the warp must take part. Lanes count within groups of `width`.

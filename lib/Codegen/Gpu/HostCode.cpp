@@ -55,8 +55,11 @@ llvm::Constant *addProgram(llvm::Module &module, const Program &program, const L
                            const std::string &ptx) {
   llvm::IRBuilder<> b(module.getContext());
   std::string names, constants(plan.constantBytes, '\0');
-  for (const Entry &entry : plan.entries)
+  std::vector<int64_t> sharedBytes;
+  for (const Entry &entry : plan.entries) {
     names += entry.name + '\0';
+    sharedBytes.push_back(entry.sharedBytes);
+  }
   for (auto [constant, offset] : llvm::zip_equal(program.constants, plan.constantOffsets))
     if (constant.data())
       std::memcpy(constants.data() + offset, constant.data(), constant.shape().bytes());
@@ -67,6 +70,7 @@ llvm::Constant *addProgram(llvm::Module &module, const Program &program, const L
       llvm::any_of(plan.schedules, [](const GpuSchedule &schedule) { return schedule.solver.has_value(); });
   llvm::Constant *members[] = {addText(module, ptx),
                                addText(module, names),
+                               addWords(sharedBytes),
                                addText(module, constants),
                                addWords(plan.commands.words),
                                addWords(plan.commands.graphs),

@@ -163,7 +163,8 @@ private:
               step.kind == Step::Kind::While || step.kind == Step::Kind::Case};
     if (step.kind == Step::Kind::Launch)
       for (const GpuPass &pass : plan.schedules[step.kernel].passes) {
-        bool fitsBlock = pass.block == kGpuBlockSize && plan.schedules[step.kernel].rounds == 1;
+        bool fitsBlock = pass.block == kGpuBlockSize && plan.schedules[step.kernel].rounds == 1 &&
+                         !std::holds_alternative<ChainPass>(pass.body);
         size.grid = std::max(size.grid, fitsBlock ? pass.grid : kLargestGrid);
       }
     for (const Block &block : step.blocks)
@@ -318,7 +319,7 @@ void requireRunnable(const Program &program, const LaunchPlan &plan) {
   for (auto [kernel, schedule] : llvm::zip_equal(program.kernels, plan.schedules)) {
     for (const GpuPass &pass : schedule.passes)
       if (pass.grid > kLargestGrid || int64_t(pass.slots.size()) >= kMostParameters ||
-          pass.sharedBytes > kGpuSharedLimit)
+          pass.sharedBytes > gpuModelOf(program.target).blockSharedBytes())
         problems.insert(
             fmt::format("a {} of {} arrays is too large for a launch", kindOf(kernel), kernel.slots.size()));
   }

@@ -78,13 +78,15 @@ template <typename Body> std::vector<int64_t> narrow(Body &kernel, std::vector<S
 
 template <typename Pass>
 concept HasExprs = requires(Pass pass) { pass.kernel.exprs; };
+template <typename Pass>
+concept HasStores = requires(Pass pass) { pass.kernel.stores; };
 
 } // namespace
 
 std::vector<int64_t> narrowSlots(GpuPass &pass) {
   return std::visit(
       [&]<typename Pass>(Pass &body) {
-        if constexpr (HasExprs<Pass>)
+        if constexpr (HasStores<Pass>)
           return narrow(body.kernel, pass.slots);
         else
           return std::vector<int64_t>(pass.slots.size());

@@ -22,7 +22,9 @@ bool needsWideIndices(const GpuPass &pass) {
     largest =
         std::max({largest, pointsOf(loop->kernel.axes, loop->parallel), pointsOf(loop->kernel.axes, loop->serial)});
   if (const auto *contraction = std::get_if<ContractionPass>(&pass.body))
-    largest = std::max(largest, pointsOf(contraction->kernel.axes, contraction->reduced));
+    largest = std::max(largest, pointsOf(contraction->kernel.axes, contraction->rows.terms));
+  if (const auto *chain = std::get_if<ChainPass>(&pass.body))
+    largest = std::max({largest, chain->kernel.size.rows, chain->kernel.size.columns});
   return largest > kNarrowLimit;
 }
 

@@ -28,8 +28,9 @@ public:
 
   /// Takes the next `elements` of shared memory.
   Memory takeShared(DType type, int64_t elements);
-  /// Lets later arrays lie over those taken so far.
-  void releaseShared() { sharedUsed = 0; }
+  /// Lets later arrays lie over those that were taken after `sharedInUse` gave `mark`.
+  void releaseShared(int64_t mark = 0) { sharedUsed = mark; }
+  int64_t sharedInUse() const { return sharedUsed; }
 
   Ir addressOf(const Memory &memory, Ir element);
   /// `element` must be a multiple of the largest power of two that divides `count`.
@@ -59,6 +60,7 @@ private:
 void emitPass(PassBuilder &p, const LoopPass &pass);
 void emitPass(PassBuilder &p, const TransposePass &pass);
 void emitPass(PassBuilder &p, const ContractionPass &pass);
+void emitPass(PassBuilder &p, const ChainPass &pass);
 void emitPass(PassBuilder &p, const SortPass &pass);
 void emitPass(PassBuilder &p, const ScanPass &pass);
 void emitPass(PassBuilder &p, const FftPass &pass);

@@ -17,7 +17,7 @@ namespace snug {
 
 class Points {
 public:
-  Points(PassBuilder &p, ArrayRef<Expr> exprs, ArrayRef<Axis> axes) : p(&p), exprs(exprs), axes(axes) {}
+  Points(PassBuilder &p, ArrayRef<Expr> exprs, ArrayRef<Axis> axes) : exprs(exprs), axes(axes), p(&p) {}
 
   /// Sets the axes of `list` to their point `number`.
   void moveTo(ArrayRef<int> list, Index number);
@@ -38,6 +38,9 @@ public:
   void write(const Store &store, bool atomic = false);
   void writeAll(ArrayRef<Store> stores);
 
+  ArrayRef<Expr> exprs;
+  ArrayRef<Axis> axes;
+
 private:
   int lanesOf(ExprId id) const { return laneAxis >= 0 && exprs[id].dependsOn(laneAxis) ? lanes : 1; }
   /// In the width in which it is held.
@@ -50,8 +53,6 @@ private:
   void writeLane(const Store &store, int lane, bool atomic);
 
   PassBuilder *p;
-  ArrayRef<Expr> exprs;
-  ArrayRef<Axis> axes;
   int laneAxis = -1, lanes = 1;
   llvm::SmallDenseMap<int, Ir, 8> counters;
   llvm::SmallDenseMap<int, IrValues, 2> accumulators;

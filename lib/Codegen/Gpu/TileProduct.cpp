@@ -1,14 +1,13 @@
 //===- TileProduct.cpp - Multiplies two slabs in shared memory into registers -===//
 //
 // Either each thread keeps a small rectangle of sums and makes multiply-adds, or
-// each warp keeps 16 by 8 fragments and uses the tensor cores. The fragments'
-// layouts are those of the PTX manual's section on `mma`.
+// each warp keeps 16 by 8 fragments and uses the tensor cores.
 //
 //===----------------------------------------------------------------------===//
 
 #include "TileProduct.h"
 
-#include <fmt/format.h>
+#include "TensorCores.h"
 
 namespace snug {
 
@@ -36,8 +35,8 @@ public:
   }
 
   void add(const Memory &rowSlab, const Memory &columnSlab) override {
-    int unrolled = std::min(pass.depth, kUnrolledTerms);
-    p.loop(pass.depth / unrolled, [&](Index trip) {
+    int unrolled = std::min(pass.rows.depth, kUnrolledTerms);
+    p.loop(pass.rows.depth / unrolled, [&](Index trip) {
       IrValues values = sums.get();
       for (int term = 0; term < unrolled; ++term) {
         IrValues left = read(rowSlab, rows, trip * unrolled + term);
@@ -88,8 +87,8 @@ private:
 class TensorProduct final : public TileProduct {
 public:
   TensorProduct(PassBuilder &p, const ContractionPass &pass)
-      : p(p), pass(pass), isHalfUnit(pass.unit == ProductUnit::MmaF16 || pass.unit == ProductUnit::MmaBF16),
-        terms(isHalfUnit ? 16 : 8) {
+      : p(p), pass(pass),
+        cores(p, pass.unit, pass.kernel.exprs[pass.rows.value].type, pass.kernel.exprs[pass.columns.value].type) {
     int height = pass.rows.size, width = pass.columns.size;
     for (int warps = 1; warps < kWarpsPerBlock; warps *= 2)
       (width == kWidth || (height > width && height > kHeight) ? height : width) /= 2;
@@ -103,17 +102,19 @@ public:
 
   void add(const Memory &rowSlab, const Memory &columnSlab) override {
     IrValues values = sums.get();
-    for (int term = 0; term < pass.depth; term += terms) {
+    for (int64_t term = 0; term < pass.rows.depth; term += cores.terms()) {
       SmallVector<IrValues, 8> columns;
       for (int column = 0, count = std::min(across, 2); column < across; column += count) {
-        IrValues pieces = readFragment(columnSlab, pass.columns, left + column * kWidth, term, count);
+        IrValues pieces = cores.readColumns({columnSlab, pass.columns.pitch, pass.columns.depthIsMinor},
+                                            left + column * kWidth, p.index(term), count);
         for (int number = 0; number < count; ++number)
           columns.push_back({pieces[2 * number], pieces[2 * number + 1]});
       }
       for (int row = 0; row < down; ++row) {
-        IrValues rows = readFragment(rowSlab, pass.rows, top + row * kHeight, term, 2);
+        IrValues rows =
+            cores.readRows({rowSlab, pass.rows.pitch, pass.rows.depthIsMinor}, top + row * kHeight, p.index(term));
         for (int column = 0; column < across; ++column)
-          multiply(rows, columns[column], llvm::MutableArrayRef(values).slice((row * across + column) * 4, 4));
+          cores.multiply(rows, columns[column], llvm::MutableArrayRef(values).slice((row * across + column) * 4, 4));
       }
     }
     sums.set(values);
@@ -129,75 +130,13 @@ public:
   }
 
 private:
-  static constexpr int kHeight = 16, kWidth = 8;
-
-  /// A register for each piece of 8 lines by half the terms, in the order in which `mma` takes them: for rows all
-  /// `eighths` of the first half and then of the second, for columns both halves of each eighth.
-  IrValues readFragment(const Memory &slab, const FactorTile &tile, Index line, int term, int eighths) {
-    auto place = [&](Index across, Index deep) {
-      return tile.depthIsMinor ? across * tile.pitch + deep : deep * tile.pitch + across;
-    };
-    bool isRows = &tile == &pass.rows;
-    auto linesBefore = [&](auto piece) { return (isRows ? piece % eighths : piece / 2) * 8; };
-    auto termsBefore = [&](auto piece) { return (isRows ? piece / eighths : piece % 2) * (terms / 2) + term; };
-    llvm::Type *word = p.ir().getInt32Ty();
-    if (isHalfUnit || (pass.unit == ProductUnit::MmaTf32 && tile.depthIsMinor)) {
-      // Each group of eight lanes names the rows of one piece.
-      Index piece = p.lane() / 8 % (2 * eighths), row = p.lane() % 8;
-      Index first = place(line + linesBefore(piece), termsBefore(piece));
-      Ir address = p.ir().CreatePtrToInt(p.addressOf(slab, first + row * tile.pitch), word);
-      return p.assembly(fmt::format("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [${}];", 2 * eighths,
-                                    tile.depthIsMinor ? "" : ".trans", operandList(0, 2 * eighths), 2 * eighths),
-                        SmallVector<llvm::Type *, 4>(2 * eighths, word), {address});
-    }
-    IrValues pieces;
-    for (int piece = 0; piece < 2 * eighths; ++piece) {
-      Ir value = p.load(slab, place(line + p.lane() / 4 + linesBefore(piece), p.lane() % 4 + termsBefore(piece)));
-      pieces.push_back(pass.unit == ProductUnit::MmaTf32 ? p.ir().CreateBitCast(value, word) : value);
-    }
-    return pieces;
-  }
-
-  void multiply(ArrayRef<Ir> a, ArrayRef<Ir> b, llvm::MutableArrayRef<Ir> c) {
-    if (pass.unit == ProductUnit::MmaF64 && gpuModelOf(p.target).f64MmaRows == 8) {
-      for (int piece = 0; piece < 4; ++piece)
-        mma("m8n8k4", a[piece], b[piece / 2], c.slice(piece % 2 * 2, 2));
-    } else if (pass.unit == ProductUnit::MmaF64 || !gpuModelOf(p.target).hasAmpereMma) {
-      std::string_view shape = isHalfUnit ? "m16n8k8" : "m16n8k4";
-      mma(shape, a.take_front(2), b[0], c);
-      mma(shape, a.take_back(2), b[1], c);
-    } else {
-      mma(isHalfUnit ? "m16n8k16" : "m16n8k8", a, b, c);
-    }
-  }
-
-  void mma(std::string_view shape, ArrayRef<Ir> a, ArrayRef<Ir> b, llvm::MutableArrayRef<Ir> c) {
-    std::string_view sum = nameOf(pass.kernel.type);
-    std::string_view factor =
-        pass.unit == ProductUnit::MmaTf32 ? "tf32" : nameOf(pass.kernel.exprs[pass.rows.value].type);
-    size_t afterA = c.size() + a.size(), afterB = afterA + b.size();
-    std::string text = fmt::format("mma.sync.aligned.{0}.row.col.{1}.{2}.{2}.{1} {3}, {4}, {5}, {6};", shape, sum,
-                                   factor, operandList(0, c.size()), operandList(c.size(), a.size()),
-                                   operandList(afterA, b.size()), operandList(afterB, c.size()));
-    IrValues operands(a);
-    llvm::append_range(operands, b);
-    llvm::append_range(operands, c);
-    llvm::copy(p.assembly(text, SmallVector<llvm::Type *, 4>(c.size(), c[0]->getType()), operands), c.begin());
-  }
-
-  /// "{$2, $3}"
-  static std::string operandList(size_t first, size_t count) {
-    std::string text = "{";
-    for (size_t number = first; number < first + count; ++number)
-      text += fmt::format("{}${}", number == first ? "" : ", ", number);
-    return text + "}";
-  }
+  static constexpr int kHeight = kFragmentRows, kWidth = TensorCores::kColumns;
 
   PassBuilder &p;
   const ContractionPass &pass;
-  bool isHalfUnit;
-  /// The depth of a fragment, and how many a warp has.
-  int terms, down, across;
+  TensorCores cores;
+  /// How many fragments a warp has.
+  int down, across;
   Index top, left;
   Variables sums;
 };

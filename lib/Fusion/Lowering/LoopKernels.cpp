@@ -1,8 +1,7 @@
 //===- LoopKernels.cpp - Forms loop and contraction kernels ---------------===//
 
 #include "Axes.h"
-#include "snug/Fusion/ElementEmitter.h"
-#include "snug/Fusion/KernelFormation.h"
+#include "SlotTable.h"
 
 #include "snug/Graph/Builder.h"
 
@@ -70,7 +69,7 @@ class LoopFormer {
 public:
   LoopFormer(const Graph &graph, const GraphTraits &traits, const Grouping &grouping, int number, RegionContext context)
       : graph(graph), traits(traits), grouping(grouping), group(grouping.groups[number]), number(number),
-        context(context),
+        slots(graph, traits, grouping, context),
         emitter(graph, exprs, [this](Value value, ArrayRef<ExprId> at) { return lookUp(value, at); }) {}
 
   Operation run() {
@@ -82,7 +81,7 @@ public:
       addOutput(output);
     loop.exprs = extractExprs(exprs.all(), rootsOf(loop));
 
-    simplifyAxes(loop, slots);
+    simplifyAxes(loop, slots.all());
     std::optional<ContractionKernel> contraction;
     if (traits[group.mainNode()].isContraction)
       contraction = asContraction(loop);
@@ -92,7 +91,7 @@ public:
       contraction->allowsTf32 = precisionOf(graph[group.mainNode()]) == Precision::Tf32;
       return finish(std::move(*contraction));
     }
-    unrollShortAxes(loop, slots);
+    unrollShortAxes(loop, slots.all());
     return finish(std::move(loop));
   }
 
@@ -114,24 +113,9 @@ private:
     return exprs.axis(int(loop.axes.size()) - 1, extent);
   }
 
-  int slotOf(Value value, bool written) {
-    auto [entry, isNew] = slotNumbers.try_emplace(value, int(slots.size()));
-    if (isNew) {
-      slots.push_back({graph.shapeOf(value).type, graph.shapeOf(value).elements(), written});
-      values.push_back(value);
-    }
-    return entry->second;
-  }
-
   ExprId lookUp(Value value, ArrayRef<ExprId> at) {
-    int home = grouping.home[value.node];
-    if (home == number)
-      return folded.lookup_or(value, kNoExpr);
-    if (home < 0 && traits[value].role != Role::Leaf)
-      return kNoExpr;
-    const Shape &shape = graph.shapeOf(value);
-    return exprs.load(slotOf(value, false), shape.type, shape.elements(), emitter.flatten(at, shape.dims),
-                      value.node == 0 ? context.trips : std::nullopt);
+    return grouping.home[value.node] == number ? folded.lookup_or(value, kNoExpr)
+                                               : slots.load(value, at, emitter, exprs);
   }
 
   void addFolds() {
@@ -171,8 +155,9 @@ private:
     ExprId element = emitter.element(part, at);
     for (auto [position, start] : llvm::zip_equal(at, starts))
       position = exprs.add(position, start);
-    loop.stores.push_back(
-        {.slots = {slotOf(whole, true)}, .values = {element}, .index = emitter.flatten(at, graph.shapeOf(whole).dims)});
+    loop.stores.push_back({.slots = {slots.slotOf(whole, true)},
+                           .values = {element},
+                           .index = emitter.flatten(at, graph.shapeOf(whole).dims)});
     writesParts = true;
   }
 
@@ -187,7 +172,7 @@ private:
     bool overwrites = true;
     for (int r = 0; r < count; ++r) {
       store.values.push_back(emitter.element(updates[r], point));
-      store.slots.push_back(slotOf({id, r}, true));
+      store.slots.push_back(slots.slotOf({id, r}, true));
       overwrites &= node.regions[0]->results[r].node == count + r;
     }
     if (!overwrites)
@@ -220,7 +205,7 @@ private:
       if (!grouping.isKept({output.node, r}))
         continue;
       ExprId element = emitter.element({output.node, r}, at);
-      loop.stores.push_back({.slots = {slotOf({output.node, r}, true)},
+      loop.stores.push_back({.slots = {slots.slotOf({output.node, r}, true)},
                              .values = {element},
                              .index = emitter.flatten(at, node.shape().dims)});
     }
@@ -229,21 +214,8 @@ private:
   /// Numbers the slots that are still used, the read ones first.
   template <typename Body> Operation finish(Body body) {
     Operation operation{.node = group.mainNode(), .kernel = Kernel()};
-    SmallVector<int, 16> renumbered(slots.size(), -1);
-    auto renumber = [&](int64_t slot) {
-      if (renumbered[slot] < 0) {
-        renumbered[slot] = int(operation.values.size());
-        operation.values.push_back(values[slot]);
-        operation.kernel->slots.push_back(slots[slot]);
-      }
-      return renumbered[slot];
-    };
-    for (Expr &expr : body.exprs)
-      if (expr.kind == ExprKind::Load)
-        expr.value = renumber(expr.value);
-    for (Store &store : body.stores)
-      for (int &slot : store.slots)
-        slot = renumber(slot);
+    slots.keepLoads(body.exprs, operation);
+    slots.keepStores(body.stores, operation);
     for (auto [slot, value] : llvm::enumerate(operation.values))
       if (operation.kernel->slots[slot].written && traits[value].role == Role::Update)
         operation.bases.emplace_back(int(slot), traits.storageOf(graph[value].operands[value.result]));
@@ -284,8 +256,8 @@ private:
   const Grouping &grouping;
   const Group &group;
   int number;
-  RegionContext context;
 
+  SlotTable slots;
   ExprBuilder exprs;
   ElementEmitter emitter;
   LoopKernel loop;
@@ -293,9 +265,6 @@ private:
   /// The counters of the parallel and of the reduced axes.
   Index point, place;
   llvm::SmallDenseMap<Value, ExprId> folded;
-  llvm::SmallDenseMap<Value, int> slotNumbers;
-  std::vector<Slot> slots;
-  Values values;
   bool writesParts = false;
 };
 

@@ -7,7 +7,7 @@
 
 namespace snug {
 
-Schedule scheduleGraph(const Graph &graph, RegionContext context, const Processor &processor) {
+Schedule scheduleGraph(const Graph &graph, RegionContext context, const Processor &processor, int64_t spareBytes) {
   Machine machine{processor, context.threads};
   GraphTraits traits(graph);
   Grouping grouping = groupNodes(graph, traits, machine);
@@ -20,10 +20,12 @@ Schedule scheduleGraph(const Graph &graph, RegionContext context, const Processo
       continue;
     }
     Operation &operation = schedule.operations.emplace_back(
-        traits[group.root].role == Role::Whole ? formLibraryKernel(graph, traits, group.root)
-                                               : formLoopKernel(graph, traits, grouping, int(number), context));
+        graph[group.root].op == Op::Chain        ? formChainKernel(graph, traits, grouping, int(number), context)
+        : traits[group.root].role == Role::Whole ? formLibraryKernel(graph, traits, group.root)
+                                                 : formLoopKernel(graph, traits, grouping, int(number), context));
     GroupCost cost = costOfGroup(graph, traits, group, machine);
     operation.kernel->threads = cost.within(machine).threadsFor(cost.seconds);
+    operation.kernel->spareBytes = spareBytes;
     operation.flops = cost.flops;
     operation.bytesMoved = cost.bytesMoved;
   }

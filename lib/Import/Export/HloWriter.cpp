@@ -319,6 +319,7 @@ WrittenList HloWriter::write(const Node &node, ArrayRef<Written> operands) {
   case Op::Materialize:
   case Op::UnclampedSlice:
   case Op::PlanarFft:
+  case Op::Chain:
     break;
   }
   SNUG_UNREACHABLE(fmt::format("HLO has no {}", nameOf(node.op)));

@@ -9,6 +9,8 @@
 #include "snug/Transforms/Passes.h"
 #include "snug/Transforms/Updates.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 namespace snug {
 namespace {
 
@@ -19,6 +21,8 @@ constexpr int64_t kLargestUnreplayed = 32 * kMiB;
 /// The share of the time that memory must cost before the fastest plan gets a second look, and the time it may then
 /// lose.
 constexpr double kRentWorthASearch = 0.1, kAsFast = 1.04;
+/// Under a budget, a chain stands against a loop of small launches.
+constexpr double kSlowestChain = 16;
 
 /// A loop that runs another again would keep that one's first state whole, and neither could be tiled alone.
 Graph withReplaysApart(Graph graph) {
@@ -39,7 +43,12 @@ Starts::Starts(const Graph &graph, std::optional<Graph> withoutCheckpoints, Sett
   add(base, {});
   if (withoutCheckpoints)
     rebase(std::move(*withoutCheckpoints), "the program's own checkpoints: replaced by the planner's");
+  if (std::optional<Graph> chained = withChains(base, estimator, {}, baseMoves)) {
+    base = std::move(*chained);
+    add(base, {});
+  }
   plainStarts = starts.size();
+  addChained(base, {.mostSlowdown = kSlowestChain}, {});
   if (std::optional<Graph> updating = withResultsMadeInLoops(base, options))
     rebase(std::move(*updating), "results: finished step by step, inside the loop that makes their parts");
   if (std::optional<Graph> streamed = withOnlineSoftmax(base))
@@ -63,6 +72,14 @@ void Starts::add(const Graph &version, const std::string &description) {
                       setting);
   if (!checkpointed)
     size = std::max(size, estimator.work - before);
+}
+
+bool Starts::addChained(const Graph &version, ChainOptions options, const std::string &description) {
+  llvm::SaveAndRestore moves(baseMoves);
+  std::optional<Graph> chained = withChains(version, estimator, options, baseMoves);
+  if (chained)
+    add(*chained, description);
+  return chained.has_value();
 }
 
 void Starts::rebase(Graph version, std::string description) {

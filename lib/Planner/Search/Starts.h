@@ -8,6 +8,7 @@
 
 #pragma once
 
+#include "Chains/Chains.h"
 #include "Search.h"
 #include "snug/Transforms/Checkpoint.h"
 
@@ -33,6 +34,8 @@ public:
 
 private:
   void add(const Graph &version, const std::string &description);
+  /// Adds the version with chains, if it has any.
+  bool addChained(const Graph &version, ChainOptions options, const std::string &description);
   /// Adds a start, from which the later ones are made.
   void rebase(Graph version, std::string description);
   /// Null past the last.

@@ -63,6 +63,46 @@ int64_t trafficPerThread(int64_t stride, DType type) {
   return std::clamp<int64_t>(stride * byteWidth(type), 1, kSectorBytes);
 }
 
+Factor::Factor(ArrayRef<Expr> exprs, ExprId root) : exprs(exprs) {
+  for (ExprId id : neededBy(exprs, root)) {
+    const Expr &expr = exprs[id];
+    cost += expr.kind == ExprKind::Scalar ? costOf(expr.op, expr.type) : 1;
+    if (expr.kind == ExprKind::Load)
+      loads.push_back(&expr);
+  }
+}
+
+int64_t Factor::bytesAlong(int axis) const {
+  std::vector<int64_t> strides = typicalStrides(exprs, axis);
+  int64_t bytes = 0;
+  for (const Expr *load : loads)
+    bytes += trafficPerThread(strides[load->operands[0]], load->type);
+  return bytes;
+}
+
+std::optional<CopiedLoad> asCopiedLoad(ArrayRef<Expr> exprs, ExprId value) {
+  const Expr &expr = exprs[value];
+  if (expr.kind == ExprKind::Load)
+    return CopiedLoad{value};
+  if (!expr.is(ScalarOp::Select) || exprs[expr.operands[1]].kind != ExprKind::Load)
+    return std::nullopt;
+  const Expr &fill = exprs[expr.operands[2]];
+  if (fill.kind != ExprKind::Constant || fill.value != 0)
+    return std::nullopt;
+  return CopiedLoad{expr.operands[1], expr.operands[0]};
+}
+
+bool copiesAsIs(const FactorTile &tile, ArrayRef<Expr> exprs, ArrayRef<Slot> slots, const GpuModel &gpu) {
+  std::optional<CopiedLoad> copied = asCopiedLoad(exprs, tile.value);
+  if (!gpu.hasAmpereMma || !copied || tile.readsAlongDepth != tile.depthIsMinor)
+    return false;
+  const Expr &load = exprs[copied->load];
+  int64_t width = byteWidth(load.type), elements = slots[load.value].elements;
+  return tile.lanes * width >= 4 && elements * width >= kAlignedBufferBytes && elements % tile.lanes == 0 &&
+         isAlignedRun(exprs, load.operands[0], tile.laneAxis(), tile.lanes) &&
+         (copied->condition == kNoExpr || !exprs[copied->condition].dependsOn(tile.laneAxis()));
+}
+
 int dividingPowerOfTwo(int64_t extent, int64_t limit) {
   int power = 1;
   while (2 * power <= limit && extent % (2 * power) == 0)

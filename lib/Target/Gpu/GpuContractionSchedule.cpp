@@ -26,7 +26,9 @@ struct TileSize {
 constexpr TileSize kTileSizes[] = {{128, 128}, {128, 64}, {64, 128}, {64, 64}, {256, 16}, {16, 256}, {128, 32},
                                    {32, 128},  {64, 32},  {32, 64},  {32, 32}, {64, 16},  {16, 64},  {16, 16}};
 
-/// Splits share out whole multiples of this, which every slab depth divides.
+/// Two slabs are on their way while one is multiplied.
+constexpr int kAsyncStages = 3;
+/// The deepest slab of all but bytes. Splits share out whole slabs.
 constexpr int64_t kSplitGrain = 32;
 /// A shorter sum does not repay a second launch.
 constexpr int64_t kNeverSplit = 256;
@@ -104,30 +106,6 @@ Choice choose(const CostModel &model, int64_t leastArea, int64_t mostArea, int64
   return best;
 }
 
-/// The loads and arithmetic that make a factor.
-struct Factor {
-  Factor(ArrayRef<Expr> exprs, ExprId root) : exprs(exprs) {
-    for (ExprId id : neededBy(exprs, root)) {
-      const Expr &expr = exprs[id];
-      cost += expr.kind == ExprKind::Scalar ? costOf(expr.op, expr.type) : 1;
-      if (expr.kind == ExprKind::Load)
-        loads.push_back(&expr);
-    }
-  }
-
-  int64_t bytesAlong(int axis) const {
-    std::vector<int64_t> strides = typicalStrides(exprs, axis);
-    int64_t bytes = 0;
-    for (const Expr *load : loads)
-      bytes += trafficPerThread(strides[load->operands[0]], load->type);
-    return bytes;
-  }
-
-  ArrayRef<Expr> exprs;
-  SmallVector<const Expr *, 2> loads;
-  int64_t cost = 0;
-};
-
 template <typename Cost> void moveCheapestToEnd(AxisList &list, Cost cost) {
   moveToEnd(list,
             *llvm::min_element(list, [&](int a, int b) { return std::pair(cost(a), b) < std::pair(cost(b), a); }));
@@ -137,29 +115,31 @@ template <typename Cost> void moveCheapestToEnd(AxisList &list, Cost cost) {
 ProductUnit exactUnit(const ContractionKernel &kernel, const GpuModel &gpu) {
   if (kernel.type == DType::F64)
     return gpu.f64MmaRows ? ProductUnit::MmaF64 : ProductUnit::Fma;
-  auto widens = [&](ExprId id, DType from) {
-    const Expr &expr = kernel.exprs[id];
-    return kernel.pinnedFactors.value_or(from) == from && expr.is(ScalarOp::Convert) &&
-           kernel.exprs[expr.operands[0]].type == from;
-  };
-  if (widens(kernel.lhs, DType::F16) && widens(kernel.rhs, DType::F16))
-    return ProductUnit::MmaF16;
-  if (gpu.hasAmpereMma && widens(kernel.lhs, DType::BF16) && widens(kernel.rhs, DType::BF16))
-    return ProductUnit::MmaBF16;
-  return ProductUnit::Fma;
+  const Expr &lhs = kernel.exprs[kernel.lhs], &rhs = kernel.exprs[kernel.rhs];
+  if (!lhs.is(ScalarOp::Convert) || !rhs.is(ScalarOp::Convert))
+    return ProductUnit::Fma;
+  DType left = kernel.exprs[lhs.operands[0]].type, right = kernel.exprs[rhs.operands[0]].type;
+  auto isByte = [](DType type) { return type == DType::S8 || type == DType::U8; };
+  if (kernel.type == DType::S32)
+    return isByte(left) && isByte(right) ? ProductUnit::MmaBytes : ProductUnit::Fma;
+  return left == right && kernel.pinnedFactors.value_or(left) == left ? unitFor(left, false, gpu) : ProductUnit::Fma;
 }
 
-void layOut(FactorTile &tile, const Factor &factor, const ContractionPass &pass) {
+/// Whether a unit takes its factors before they are widened.
+bool takesNarrow(ProductUnit unit) { return isHalf(unit) || unit == ProductUnit::MmaBytes; }
+
+void layOut(FactorTile &tile, const Factor &factor, const ContractionPass &pass, int depth) {
   ArrayRef<Axis> axes = pass.kernel.axes;
   int64_t bytes = byteWidth(pass.kernel.exprs[tile.value].type);
-  tile.readsAlongDepth = factor.bytesAlong(pass.reduced.back()) < factor.bytesAlong(tile.axes.back());
-  int64_t perThread = std::max(1, tile.size * pass.depth / kGpuBlockSize);
-  int axis = tile.readsAlongDepth ? pass.reduced.back() : tile.axes.back();
-  tile.lanes = dividingPowerOfTwo(axes[axis].extent, std::min(perThread, kGpuVectorBytes / bytes));
+  tile.depth = depth;
+  tile.readsAlongDepth = factor.bytesAlong(tile.terms.back()) < factor.bytesAlong(tile.axes.back());
+  int64_t perThread = std::max(1, tile.size * depth / kGpuBlockSize);
+  tile.lanes = dividingPowerOfTwo(axes[tile.laneAxis()].extent, std::min(perThread, kGpuVectorBytes / bytes));
+  // `ldmatrix` cannot transpose bytes.
+  tile.depthIsMinor = pass.unit == ProductUnit::MmaBytes || (tile.readsAlongDepth && pass.unit != ProductUnit::Fma);
   // The padding keeps rows aligned for vectors, and puts the rows that a warp reads together in different banks.
-  tile.depthIsMinor = tile.readsAlongDepth && pass.unit != ProductUnit::Fma;
   bool wide = pass.unit == ProductUnit::MmaF64 || (pass.unit == ProductUnit::MmaTf32 && !tile.depthIsMinor);
-  tile.pitch = (tile.depthIsMinor ? pass.depth : tile.size) + int((wide ? 2 : 1) * kGpuVectorBytes / bytes);
+  tile.pitch = (tile.depthIsMinor ? depth : tile.size) + int((wide ? 2 : 1) * kGpuVectorBytes / bytes);
 }
 
 } // namespace
@@ -169,8 +149,9 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
   ArrayRef<Axis> axes = contraction.axes;
   ContractionPass pass{
       .kernel = contraction, .rows = {.value = contraction.lhs}, .columns = {.value = contraction.rhs}};
+  AxisList reduced;
   for (int axis = 0; axis < int(axes.size()); ++axis)
-    (axes[axis].kind == AxisKind::Reduced      ? pass.reduced
+    (axes[axis].kind == AxisKind::Reduced      ? reduced
      : !exprs[contraction.rhs].dependsOn(axis) ? pass.rows.axes
      : !exprs[contraction.lhs].dependsOn(axis) ? pass.columns.axes
                                                : pass.batch)
@@ -180,57 +161,64 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
     std::swap(pass.rows, pass.columns);
   Factor rows(exprs, pass.rows.value), columns(exprs, pass.columns.value);
   Extents extents{pointsOf(axes, pass.batch), pointsOf(axes, pass.rows.axes), pointsOf(axes, pass.columns.axes),
-                  pointsOf(axes, pass.reduced)};
+                  pointsOf(axes, reduced)};
   moveCheapestToEnd(pass.rows.axes, [&](int axis) { return rows.bytesAlong(axis); });
   bool isPinned = contraction.pinnedFactors.has_value();
   if (!isPinned)
-    moveCheapestToEnd(pass.reduced, [&](int axis) {
+    moveCheapestToEnd(reduced, [&](int axis) {
       return rows.bytesAlong(axis) * extents.rows + columns.bytesAlong(axis) * extents.columns;
     });
 
-  pass.unit = exactUnit(contraction, gpuModelOf(target));
-  bool isHalfUnit = pass.unit == ProductUnit::MmaF16 || pass.unit == ProductUnit::MmaBF16;
+  pass.rows.terms = pass.columns.terms = reduced;
+
+  const GpuModel &gpu = gpuModelOf(target);
+  pass.unit = exactUnit(contraction, gpu);
   int64_t sumBytes = byteWidth(contraction.type);
-  CostModel model{extents,           multiprocessors(),   sumBytes, isHalfUnit ? kHalfMmaRate : kFmaRate,
+  CostModel model{extents,           multiprocessors(),   sumBytes, takesNarrow(pass.unit) ? kHalfMmaRate : kFmaRate,
                   double(rows.cost), double(columns.cost)};
   bool isHeavy = rows.loads.size() + columns.loads.size() > 6 || rows.cost + columns.cost > 128;
   int64_t mostArea = model.areaIn(isHeavy ? kFewSumRegisters : kSumRegisters);
   // Tensor cores need more blocks in flight: on an H100, f64 is a fifth faster with half the tile.
   if (pass.unit == ProductUnit::MmaF64)
     mostArea = std::min<int64_t>(mostArea, 64 * 64);
-  if (contraction.allowsTf32 && pass.unit == ProductUnit::Fma && contraction.type == DType::F32 &&
-      gpuModelOf(target).hasAmpereMma)
-    pass.unit = ProductUnit::MmaTf32;
+  if (pass.unit == ProductUnit::Fma && contraction.type == DType::F32)
+    pass.unit = unitFor(DType::F32, contraction.allowsTf32, gpu);
   // Copies of a pinned product use one unit and one order, whatever their sizes.
   Choice choice = choose(model, isPinned && pass.unit != ProductUnit::Fma ? kLeastFragmentedArea : 0, mostArea,
-                         isPinned ? 0 : model.workspaceLimit());
+                         isPinned ? 0 : std::min(model.workspaceLimit(), kernel.spareBytes));
   pass.rows.size = choice.tile.rows;
   pass.columns.size = choice.tile.columns;
 
-  if (choice.tile.rows * choice.tile.columns < kLeastFragmentedArea) {
+  if (choice.tile.rows * choice.tile.columns < kLeastFragmentedArea)
     pass.unit = ProductUnit::Fma;
-    isHalfUnit = false;
-  }
-  if (isHalfUnit)
+  if (takesNarrow(pass.unit))
     for (FactorTile *tile : {&pass.rows, &pass.columns})
       tile->value = exprs[tile->value].operands[0];
 
   int64_t factorWidth = byteWidth(exprs[pass.rows.value].type), slabBytes = 0;
-  int64_t share = roundUp(ceilDiv(extents.terms, choice.splits), kSplitGrain);
+  int deepest = int(kSplitGrain) * (factorWidth == 1 ? 2 : 1);
+  int64_t share = roundUp(ceilDiv(extents.terms, choice.splits), deepest);
   pass.splits = ceilDiv(extents.terms, share);
-  // The deepest slab of which two fit, so that one is filled while the other is multiplied.
-  int shallowest = isHalfUnit ? 16 : 8;
+  // The deepest slab of which enough fit, so that some are filled while one is multiplied.
+  int shallowest = takesNarrow(pass.unit) ? deepest / 2 : 8, depth = deepest;
   int64_t edge = choice.tile.rows + choice.tile.columns;
-  // The largest half-precision tile is a tenth faster when shallow.
-  for (pass.depth = isHalfUnit && edge == 256 ? shallowest : int(kSplitGrain);; pass.depth /= 2) {
-    layOut(pass.rows, rows, pass);
-    layOut(pass.columns, columns, pass);
-    slabBytes = (pass.rows.elements(pass.depth) + pass.columns.elements(pass.depth)) * factorWidth;
-    bool isLean = pass.depth / 2 < extents.terms && edge * pass.depth <= kGpuBlockSize * (isHeavy ? 4 : 32);
-    if (pass.depth == shallowest || (2 * slabBytes <= kGpuSharedLimit && isLean))
+  for (;; depth /= 2) {
+    bool isAsync = pass.unit != ProductUnit::MmaTf32;
+    for (auto [tile, factor] : {std::pair(&pass.rows, &rows), {&pass.columns, &columns}}) {
+      layOut(*tile, *factor, pass, depth);
+      isAsync &= copiesAsIs(*tile, exprs, kernel.slots, gpu);
+    }
+    pass.rows.transfer = pass.columns.transfer = isAsync ? Transfer::Async : Transfer::Held;
+    pass.stages = isAsync ? kAsyncStages : 2;
+    slabBytes = (pass.rows.elements() + pass.columns.elements()) * factorWidth;
+    // Through registers, the largest narrow tile is a tenth faster when shallow.
+    bool isLean = isAsync || (edge * depth <= kGpuBlockSize * (isHeavy ? 4 : 32) && !(factorWidth < 4 && edge == 256));
+    // Two blocks then share a multiprocessor.
+    int64_t room = std::max(kGpuSharedLimit, std::min(gpu.blockSharedBytes(), (gpu.sharedKiB / 2 - 1) * kKiB));
+    if (depth == shallowest || (pass.stages * slabBytes <= room && isLean && depth / 2 < extents.terms))
       break;
   }
-  pass.steps = ceilDiv(std::min(share, extents.terms), pass.depth);
+  pass.steps = ceilDiv(std::min(share, extents.terms), depth);
 
   pass.stagedPitch = pass.columns.size + int((pass.unit == ProductUnit::Fma ? 1 : 2) * kGpuVectorBytes / sumBytes);
   pass.stagedRows = pass.rows.size;
@@ -244,7 +232,7 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
   int64_t tiles = extents.batch * ceilDiv(extents.rows, pass.rows.size) * ceilDiv(extents.columns, pass.columns.size);
   BoundSlots partials = pass.splits > 1 ? reserve(contraction.type, pass.splits * results) : BoundSlots{};
   add(pass, kernelSlots() + partials, tiles * pass.splits,
-      std::max(2 * slabBytes, pass.stagedRows * pass.stagedPitch * sumBytes));
+      std::max(pass.stages * slabBytes, pass.stagedRows * pass.stagedPitch * sumBytes));
   if (pass.splits == 1)
     return;
 

@@ -55,7 +55,8 @@ void GpuScheduler::schedule(const SortKernel &sort, const BoundSlots &inputs, co
   // Selection pays when most elements are turned away at once.
   constexpr int64_t kLeastRejection = 32;
   if (sort.keep <= kWarpSize && length >= kLeastRejection * std::max<int64_t>(sort.keep, 4)) {
-    int64_t wanted = ceilDiv(threadsToFill() / 4, lines * kWarpSize);
+    int64_t affordable = std::max<int64_t>(kernel.spareBytes / (lines * sort.keep * itemBytesOf(inputs, 1)), 1);
+    int64_t wanted = std::min(ceilDiv(threadsToFill() / 4, lines * kWarpSize), affordable);
     int64_t runs = std::clamp<int64_t>(length / (kLeastRejection * kWarpSize), 1, wanted);
     pass.kind = SortPass::Kind::Select;
     pass.items = itemBytesOf(inputs, 4) <= 16 ? 4 : 1;

@@ -264,7 +264,11 @@ void GpuScheduler::schedule(const LoopKernel &loop, const BoundSlots &slots) {
   int64_t blocks = ceilDiv(results / (pass.lanes / rowLanes), kGpuBlockSize / pass.sharers);
   int64_t turns = ceilDiv(pointsOf(axes, pass.serial) / rowLanes, pass.sharers);
   if (!alone && turns > kTurnsWorthSplitting) {
-    int64_t toFill = std::min(threadsToFill() / kGpuBlockSize / blocks, turns / 8);
+    int64_t splitBytes = 0;
+    for (const Reduction &reduction : loop.reductions)
+      for (ExprId input : reduction.inputs)
+        splitBytes += results * byteWidth(loop.exprs[input].type);
+    int64_t toFill = std::min({threadsToFill() / kGpuBlockSize / blocks, turns / 8, kernel.spareBytes / splitBytes});
     pass.splits = std::max({toFill, ceilDiv(turns, kMostTurns), int64_t(1)});
     turns = ceilDiv(turns, pass.splits);
   }

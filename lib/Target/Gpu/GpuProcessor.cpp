@@ -14,19 +14,31 @@ constexpr GpuCard kT4{40, 8.1, 65, 320, 4}, kA100{108, 19.5, 312, 1555, 40}, kRt
 
 /// PTX 8.1 brought long parameter lists and vector atomics.
 constexpr GpuModel kModels[] = {
-    {.sm = 75, .ptx = 81, .card = kT4},
-    {.sm = 80, .ptx = 81, .card = kA100, .hasAmpereMma = true, .f64MmaRows = 8},
-    {.sm = 86, .ptx = 81, .card = kRtx3090, .hasAmpereMma = true},
-    {.sm = 87, .ptx = 81, .card = kRtx3090, .hasAmpereMma = true},
-    {.sm = 88, .ptx = 90, .card = kRtx3090, .hasAmpereMma = true},
-    {.sm = 89, .ptx = 81, .card = kRtx4090, .hasAmpereMma = true},
-    {.sm = 90, .ptx = 81, .card = kH100, .hasAmpereMma = true, .f64MmaRows = 16, .hasVectorAtomics = true},
-    {.sm = 100, .ptx = 86, .card = kB200, .hasAmpereMma = true, .f64MmaRows = 16, .hasVectorAtomics = true},
-    {.sm = 101, .ptx = 86, .card = kB200, .hasAmpereMma = true, .hasVectorAtomics = true},
-    {.sm = 103, .ptx = 88, .card = kB200, .hasAmpereMma = true, .hasVectorAtomics = true},
-    {.sm = 110, .ptx = 90, .card = kB200, .hasAmpereMma = true, .hasVectorAtomics = true},
-    {.sm = 120, .ptx = 87, .card = kRtx5090, .hasAmpereMma = true, .hasVectorAtomics = true},
-    {.sm = 121, .ptx = 88, .card = kRtx5090, .hasAmpereMma = true, .hasVectorAtomics = true},
+    {.sm = 75, .ptx = 81, .card = kT4, .sharedKiB = 64},
+    {.sm = 80, .ptx = 81, .card = kA100, .sharedKiB = 164, .hasAmpereMma = true, .f64MmaRows = 8},
+    {.sm = 86, .ptx = 81, .card = kRtx3090, .sharedKiB = 100, .hasAmpereMma = true},
+    {.sm = 87, .ptx = 81, .card = kRtx3090, .sharedKiB = 164, .hasAmpereMma = true},
+    {.sm = 88, .ptx = 90, .card = kRtx3090, .sharedKiB = 100, .hasAmpereMma = true},
+    {.sm = 89, .ptx = 81, .card = kRtx4090, .sharedKiB = 100, .hasAmpereMma = true},
+    {.sm = 90,
+     .ptx = 81,
+     .card = kH100,
+     .sharedKiB = 228,
+     .hasAmpereMma = true,
+     .f64MmaRows = 16,
+     .hasVectorAtomics = true},
+    {.sm = 100,
+     .ptx = 86,
+     .card = kB200,
+     .sharedKiB = 228,
+     .hasAmpereMma = true,
+     .f64MmaRows = 16,
+     .hasVectorAtomics = true},
+    {.sm = 101, .ptx = 86, .card = kB200, .sharedKiB = 228, .hasAmpereMma = true, .hasVectorAtomics = true},
+    {.sm = 103, .ptx = 88, .card = kB200, .sharedKiB = 228, .hasAmpereMma = true, .hasVectorAtomics = true},
+    {.sm = 110, .ptx = 90, .card = kB200, .sharedKiB = 228, .hasAmpereMma = true, .hasVectorAtomics = true},
+    {.sm = 120, .ptx = 87, .card = kRtx5090, .sharedKiB = 100, .hasAmpereMma = true, .hasVectorAtomics = true},
+    {.sm = 121, .ptx = 88, .card = kRtx5090, .sharedKiB = 100, .hasAmpereMma = true, .hasVectorAtomics = true},
 };
 
 /// What snug's kernels reach of a data sheet. On an H200 a large product ran at 43 Tflop/s in F32 and 207 in F16, and
@@ -41,11 +53,13 @@ struct PricedGpu {
     double byteSeconds = 1e-9 / (kBandwidthShare * card.bandwidth), teraflops = kArithmeticShare * card.teraflops;
     memory[0] = {int64_t(card.cacheMiB * kMiB / 2), byteSeconds / kCacheSpeed};
     memory[1] = {INT64_MAX, byteSeconds};
+    processor.version = model.sm;
     processor.memory = memory;
     processor.operationSeconds = processor.flopSeconds = 1e-12 / teraflops;
     processor.f16Speed =
         std::min(kArithmeticShare * card.halfTeraflops, kMostTeraflopsPerMultiprocessor * card.multiprocessors) /
         teraflops;
+    processor.byteSpeed = 2 * processor.f16Speed;
     if (model.hasAmpereMma) {
       processor.bf16Speed = processor.f16Speed;
       processor.tf32Speed = std::max(processor.f16Speed / 2, 1.0);
@@ -83,7 +97,16 @@ const Processor kCudaGpu{.name = "sm_",
                          .firstTileBytes = 256 * kMiB,
                          .packsPanels = false,
                          .priceProduct = priceGpuProduct,
+                         .priceChain = priceGpuChain,
                          .largestKernel = 400};
+
+ProductUnit unitFor(DType factors, bool allowsTf32, const GpuModel &gpu) {
+  if (factors == DType::F16)
+    return ProductUnit::MmaF16;
+  if (!gpu.hasAmpereMma)
+    return ProductUnit::Fma;
+  return factors == DType::BF16 ? ProductUnit::MmaBF16 : allowsTf32 ? ProductUnit::MmaTf32 : ProductUnit::Fma;
+}
 
 const GpuModel &gpuModelOf(const Target &target) {
   const GpuModel *model = kModels;

@@ -90,6 +90,9 @@ struct Describer {
     return fmt::format("contraction {}x{}{}", pass.rows.size, pass.columns.size,
                        pass.unit == ProductUnit::Fma ? "" : " mma");
   }
+  std::string operator()(const ChainPass &pass) const {
+    return fmt::format("chain {}x{}", pass.tiles.rows(), pass.tiles.columns);
+  }
   std::string operator()(const SortPass &pass) const {
     return pass.kind == SortPass::Kind::Tiles ? "sort" : pass.kind == SortPass::Kind::Merge ? "merge" : "top k";
   }

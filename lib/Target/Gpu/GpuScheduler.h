@@ -23,6 +23,7 @@ public:
 
   void schedule(const LoopKernel &loop, const BoundSlots &slots);
   void schedule(const ContractionKernel &contraction);
+  void schedule(const ChainKernel &chain);
   void schedule(const SortKernel &sort, const BoundSlots &inputs, const BoundSlots &outputs);
   void schedule(const ScanKernel &scan, const BoundSlots &inputs, const BoundSlots &outputs);
   void schedule(const FftKernel &fft);
@@ -62,6 +63,19 @@ std::vector<int64_t> typicalStrides(ArrayRef<Expr> exprs, int axis);
 
 /// The bytes of traffic for each thread of a warp whose threads touch elements `stride` apart.
 int64_t trafficPerThread(int64_t stride, DType type);
+
+/// The loads and arithmetic that make a factor.
+struct Factor {
+  Factor(ArrayRef<Expr> exprs, ExprId root);
+  int64_t bytesAlong(int axis) const;
+
+  ArrayRef<Expr> exprs;
+  SmallVector<const Expr *, 2> loads;
+  int64_t cost = 0;
+};
+
+/// Whether `cp.async` can bring the tile's runs as they are.
+bool copiesAsIs(const FactorTile &tile, ArrayRef<Expr> exprs, ArrayRef<Slot> slots, const GpuModel &gpu);
 
 /// The largest power of two up to `limit` that divides `extent`.
 int dividingPowerOfTwo(int64_t extent, int64_t limit);

@@ -89,6 +89,7 @@ Value byScatter(Simplifier &s, Einsum rest, const OneHot &oneHot) {
   rest.extents[oneHot.hot] = 1;
   IndexingAttrs attrs{
       {positionOf(result, oneHot.hot)}, positionsOf(rest.result, result), sequence(int64_t(index.labels.size()))};
+  attrs.repeatable = true;
   if (!canEvaluate(rest))
     return {};
   int64_t terms = 1;

@@ -106,7 +106,9 @@ private:
   }
 
   Value addAt(Value updates, const Shape &shape, int64_t dim, Value indices) {
-    return b.add(Op::Scatter, {b.splat(shape, 0), updates, indices}, {shape}, indexingAlong(shape.rank(), dim),
+    IndexingAttrs attrs = indexingAlong(shape.rank(), dim);
+    (indices == rows ? attrs.unique : attrs.repeatable) = true;
+    return b.add(Op::Scatter, {b.splat(shape, 0), updates, indices}, {shape}, attrs,
                  {combinerRegion(Add, shape.type)})[0];
   }
 

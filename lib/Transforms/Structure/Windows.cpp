@@ -177,7 +177,7 @@ private:
     if (!cut || !along || cut->step != part[cut->dim] || count * product(part) != product(whole) ||
         !overlapsOften(*along, window, shape.dims))
       return {};
-    IndexingAttrs attrs{{along->dim}, {}, {0, along->dim + 1}};
+    IndexingAttrs attrs{.indexedDims = {along->dim}, .indexDims = {0, along->dim + 1}, .repeatable = true};
     for (int64_t d = 0; d < shape.rank(); ++d) {
       if (d != along->dim && (lows[0][d] != 0 || window[d] != shape.dims[d]))
         return {};

@@ -110,5 +110,7 @@ Action decodeComparison(Decoder &decoder, Type type);
 /// One lane's checked access.
 void load(Warp &warp, int lane, Space space, uint64_t address, void *to, uint64_t bytes, bool strong = false);
 Space takeSpace(Decoder &decoder);
+/// Adds a warp's access, of `bytes` in each lane, to the counts of sectors and of banks.
+void countAccess(Warp &warp, Mask mask, Space space, const Address &address, uint64_t bytes);
 
 } // namespace ptx

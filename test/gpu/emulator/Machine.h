@@ -51,6 +51,8 @@ struct Counters {
   uint64_t globalBytesRead = 0, globalBytesWritten = 0;
   /// Distinct 32-byte sectors for each warp's access, summed: a 32nd of the bytes if all are coalesced.
   uint64_t globalSectors = 0;
+  /// Turns of shared memory: those that any layout needs, and the others.
+  uint64_t sharedPhases = 0, bankConflicts = 0;
 };
 
 /// A shared, local or parameter variable. Variable i lies at (i + 1) << kWindowOffsetBits.

@@ -15,7 +15,6 @@ namespace {
 
 using Bits = uint64_t;
 constexpr size_t kWidestAccess = 32;
-constexpr uint64_t kSectorBytes = 32;
 
 bool isWindow(Space space) { return space == Space::Shared || space == Space::Local || space == Space::Param; }
 
@@ -53,20 +52,6 @@ void store(Warp &warp, int lane, Space space, uint64_t address, const void *from
     region.write(offset, from, bytes, by);
     warp.block.counters.globalBytesWritten += region.space == Space::Global ? bytes : 0;
   });
-}
-
-void countSectors(Warp &warp, Mask mask, Space space, const Address &address) {
-  if (isWindow(space))
-    return;
-  std::array<uint64_t, kWarpSize> sectors;
-  auto end = sectors.begin();
-  forEachLane(mask, [&](int lane) {
-    if (uint64_t place = address.of(warp, lane); place >= 2 * kWindowBase)
-      *end++ = place / kSectorBytes;
-  });
-  if (!std::is_sorted(sectors.begin(), end))
-    std::sort(sectors.begin(), end);
-  warp.block.counters.globalSectors += std::unique(sectors.begin(), end) - sectors.begin();
 }
 
 /// What the loads, stores and atomics have in common.
@@ -111,7 +96,7 @@ Bits elementAt(const Buffer &buffer, size_t index, Type type) {
 /// LLVM widens aligned loads over elements that it never uses. Those lie in the same page, so a GPU does not mind.
 Action decodePartialLoad(Decoder &decoder, const Access &access, std::vector<uint64_t> used) {
   return [=, results = access.regs(decoder, 0), address = decoder.address(1)](Warp &warp, Mask mask) {
-    countSectors(warp, mask, access.space, address);
+    countAccess(warp, mask, access.space, address, access.bytes());
     Buffer buffer = {};
     uint64_t bytes = access.type.bytes();
     forEachLane(mask, [&](int lane) {
@@ -135,7 +120,7 @@ Action decodeLoad(Decoder &decoder) {
   if (uint64_t bytes = std::accumulate(used.begin(), used.end(), uint64_t(0)); bytes > 0 && bytes < access.bytes())
     return decodePartialLoad(decoder, access, used);
   return [access, results = access.regs(decoder, 0), address = decoder.address(1)](Warp &warp, Mask mask) {
-    countSectors(warp, mask, access.space, address);
+    countAccess(warp, mask, access.space, address, access.bytes());
     Buffer buffer = {};
     forEachLane(mask, [&](int lane) {
       load(warp, lane, access.space, address.of(warp, lane), buffer.data(), access.bytes(), access.strong);
@@ -148,7 +133,7 @@ Action decodeLoad(Decoder &decoder) {
 Action decodeStore(Decoder &decoder) {
   Access access(decoder);
   return [access, address = decoder.address(0), values = access.regs(decoder, 1)](Warp &warp, Mask mask) {
-    countSectors(warp, mask, access.space, address);
+    countAccess(warp, mask, access.space, address, access.bytes());
     Buffer buffer;
     forEachLane(mask, [&](int lane) {
       for (size_t i = 0; i < access.count; ++i)
@@ -210,7 +195,7 @@ Action decodeAtomic(Decoder &decoder) {
   std::vector<Reg> values = access.regs(decoder, first + 1);
   Reg swapped = op == AtomicOp::CompareAndSwap ? decoder.reg(first + 2) : kSink;
   return [=, address = decoder.address(first)](Warp &warp, Mask mask) {
-    countSectors(warp, mask, access.space, address);
+    countAccess(warp, mask, access.space, address, access.bytes());
     Buffer before = {}, after;
     forEachLane(mask, [&](int lane) {
       uint64_t place = address.of(warp, lane);
@@ -264,7 +249,8 @@ Action decodeAsyncCopy(Decoder &decoder) {
     decoder.fail();
   Reg sourceBytes = decoder.operandCount() > 3 ? decoder.reg(3) : decoder.constant(bytes);
   return [=, to = decoder.address(0), from = decoder.address(1)](Warp &warp, Mask mask) {
-    countSectors(warp, mask, Space::Global, from);
+    countAccess(warp, mask, Space::Global, from, bytes);
+    countAccess(warp, mask, Space::Shared, to, bytes);
     forEachLane(mask, [&](int lane) {
       PendingCopy copy{.destination = to.of(warp, lane), .bytes = bytes};
       uint64_t wanted = std::min<uint64_t>(uint32_t(warp[sourceBytes][lane]), bytes);

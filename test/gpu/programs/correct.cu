@@ -144,3 +144,18 @@ KERNEL roundings(const double *xs, float *singles, __half *halves, __nv_bfloat16
   brains[globalIndex()] = __float2bfloat16_rn(single);
   writeAll<int>(integers, {__float2int_rz(single), __float2int_rn(single)});
 }
+
+KERNEL agree_and_pack(const float2 *x, __nv_bfloat162 *pairs, int *votes) {
+  pairs[threadIdx.x] = __float22bfloat162_rn(x[threadIdx.x]);
+  writeAll<int>(votes, {__syncthreads_and(threadIdx.x < 64), __syncthreads_and(threadIdx.x != 40)});
+}
+
+template <typename T> __device__ void writeAndReadBack(T *out, int stride) {
+  __shared__ T lines[32 * 33];
+  lines[threadIdx.x * stride] = *out;
+  __syncthreads();
+  *out = lines[(31 - threadIdx.x) * stride];
+}
+
+KERNEL strided_words(int *out, int stride) { writeAndReadBack(out, stride); }
+KERNEL strided_vectors(int4 *out, int stride) { writeAndReadBack(out, stride); }

@@ -64,8 +64,13 @@ static int load(struct Loaded *loaded) {
   if (program->entryCount > 0)
     CUDA(cuModuleLoadData(&loaded->module, program->ptx));
   const char *name = program->entryNames;
-  for (int64_t entry = 0; entry < program->entryCount; ++entry, name += strlen(name) + 1)
+  for (int64_t entry = 0; entry < program->entryCount; ++entry, name += strlen(name) + 1) {
+    enum { SHARED_BYTES_UNASKED = 48 * 1024 };
     CUDA(cuModuleGetFunction(&loaded->entries[entry], loaded->module, name));
+    if (program->entrySharedBytes[entry] > SHARED_BYTES_UNASKED)
+      CUDA(cuFuncSetAttribute(loaded->entries[entry], CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                              (int)program->entrySharedBytes[entry]));
+  }
   if (program->callsSolver)
     TRY(snugStartSolver(loaded));
   return snugBuildGraphs(loaded);

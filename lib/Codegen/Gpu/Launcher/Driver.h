@@ -10,7 +10,7 @@
 #include <stddef.h>
 
 #ifndef CUDA_VERSION
-typedef unsigned CUresult, CUpointer_attribute, CUstreamCaptureStatus;
+typedef unsigned CUresult, CUfunction_attribute, CUpointer_attribute, CUstreamCaptureStatus;
 typedef unsigned long long CUdeviceptr, CUgraphConditionalHandle;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUmod_st *CUmodule;
@@ -29,6 +29,7 @@ enum {
   CUDA_ERROR_INVALID_PTX = 218,
   CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222,
   CU_EVENT_DISABLE_TIMING = 2,
+  CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
   CU_GRAPH_COND_TYPE_IF = 0,
   CU_GRAPH_COND_TYPE_WHILE = 1,
   CU_GRAPH_NODE_TYPE_CONDITIONAL = 13,
@@ -76,6 +77,7 @@ typedef struct {
   CALL(cuModuleLoadData, CUmodule *, const void *)                                                                     \
   CALL(cuModuleUnload, CUmodule)                                                                                       \
   CALL(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                                                      \
+  CALL(cuFuncSetAttribute, CUfunction, CUfunction_attribute, int)                                                      \
   CALL(cuMemAlloc_v2, CUdeviceptr *, size_t)                                                                           \
   CALL(cuMemFree_v2, CUdeviceptr)                                                                                      \
   CALL(cuPointerGetAttribute, void *, CUpointer_attribute, CUdeviceptr)                                                \

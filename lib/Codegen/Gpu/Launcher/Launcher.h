@@ -95,6 +95,7 @@ struct SnugGpuProgram {
   const char *ptx;
   /// One after another, each with its NUL.
   const char *entryNames;
+  const int64_t *entrySharedBytes;
   const void *constants;
   const int64_t *commands;
   /// The block of each graph.

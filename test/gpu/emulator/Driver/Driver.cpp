@@ -101,10 +101,10 @@ void Driver::writeStatistics() const {
   std::ofstream file(path);
   for (const auto &[name, count] : counters)
     file << fmt::format(R"({{"kernel": "{}", "launches": {}, "warp_instructions": {}, "bytes_read": {}, )"
-                        R"("bytes_written": {}, "sectors": {}}})"
+                        R"("bytes_written": {}, "sectors": {}, "shared_phases": {}, "bank_conflicts": {}}})"
                         "\n",
                         name, count.launches, count.warpInstructions, count.globalBytesRead, count.globalBytesWritten,
-                        count.globalSectors);
+                        count.globalSectors, count.sharedPhases, count.bankConflicts);
 }
 
 void complain(const Fault &fault) { fmt::print(stderr, "emulator: {}\n", fault.what()); }

@@ -1,7 +1,7 @@
 //===- AdaptToDevice.cpp - Suits products and factorizations to a GPU's units and libraries -===//
 
+#include "Expand/SmallFactorizations.h"
 #include "Rewriting.h"
-#include "SmallFactorizations.h"
 #include "snug/Transforms/Passes.h"
 
 namespace snug {
@@ -40,7 +40,7 @@ Graph adaptToDevice(Graph graph, const TransformOptions &options) {
     graph = rewriteNodes(std::move(graph), Op::Dot, allowTf32<DotAttrs>);
     graph = rewriteNodes(std::move(graph), Op::Convolution, allowTf32<ConvolutionAttrs>);
   }
-  if (!options.usesCusolver)
+  if (!options.isDevice)
     return graph;
   graph = rewriteNodes(std::move(graph), Op::Lapack, expandSmallFactorization);
   return rewriteNodes(std::move(graph), Op::Lapack, factorTranspose);

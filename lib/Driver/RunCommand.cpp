@@ -123,6 +123,8 @@ private:
     const Description &description = library->description();
     if (description.callsLapack)
       description.sm ? offerCusolver() : offerWheelLapack();
+    if (description.usesCublas)
+      offerCublas();
     if (description.sm)
       call(gpuEngine(*library), description.signature, 0);
     else

@@ -18,6 +18,7 @@
 #include <llvm/Support/SaveAndRestore.h>
 
 #include <bit>
+#include <cmath>
 
 namespace snug {
 namespace {
@@ -38,6 +39,9 @@ constexpr int64_t kLargestFineTarget = int64_t(192) << 30, kLongStep = 4;
 constexpr double kSteep = 1.15;
 constexpr int64_t kLeastHalvedTarget = 512 * kMiB;
 
+/// No estimate says what a kernel loses with less workspace, but such a plan must not pass for as fast.
+constexpr double kHalvedWorkspaceCost = 0.05;
+
 int64_t nextSizeBelow(int64_t bytes) {
   auto power = int64_t(std::bit_floor(uint64_t(std::max<int64_t>(bytes - 1, 1))));
   return power + power / 2 < bytes ? power + power / 2 : power;
@@ -56,12 +60,10 @@ Setting settingOf(const Signature &signature, const Target &target, Measure meas
 class ParetoFront {
 public:
   ParetoFront(const PreparedModule &module, const PlanOptions &options, Measure measure)
-      : module(module), options(options), estimator(options.target, measure, options.strictMath), fronts(estimator),
+      : module(module), options(options), estimator(options, measure), fronts(estimator),
         setting(settingOf(module.signature, options.target, measure)),
         starts(module.entry, module.withoutCheckpoints, setting, options.forTransforms(), estimator, fronts),
-        phases(splitAtTotals(module.withoutCheckpoints ? *module.withoutCheckpoints : module.entry)) {
-    estimator.onRejection = options.onRejection;
-  }
+        phases(splitAtTotals(module.withoutCheckpoints ? *module.withoutCheckpoints : module.entry)) {}
 
   bool descend(llvm::function_ref<bool(Plan)> visit) {
     Plan fastest = finish(*starts.findFastest());
@@ -140,14 +142,19 @@ private:
               .flops = draft.flops};
     plan.graph = withTripsSkipped(std::move(plan.graph), setting, estimator, plan.moves);
     verifyGraph(plan.graph, Form::Explicit, "the planner");
-    for (int64_t spare : {kNoLimit, std::max<int64_t>(target - draft.peakBytes, 0) / 2, int64_t(0)}) {
+    auto place = [&](int64_t spareBytes) {
       plan.program =
           bufferize(plan.graph, module.signature, options.target, [&](const Graph &graph, RegionContext context) {
-            return scheduleGraph(graph, context, estimator.processor, spare);
+            return scheduleGraph(graph, context, estimator.processor, spareBytes);
           });
-      if (bytesOf(plan) <= target || spare == 0 || estimator.processor.hasHostThreads)
-        break;
-    }
+      return bytesOf(plan);
+    };
+    int64_t roomy = place(kNoLimit);
+    if (roomy <= target || draft.peakBytes > target || !estimator.processor.isDevice)
+      return plan;
+    if (place((target - draft.peakBytes) / 2) > target)
+      place(0);
+    plan.seconds *= 1 + kHalvedWorkspaceCost * std::max(std::log2(double(roomy) / double(bytesOf(plan) + 1)), 0.0);
     return plan;
   }
 

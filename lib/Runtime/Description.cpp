@@ -4,6 +4,7 @@
 
 #include "snug/Support/Error.h"
 #include "snug/Support/Strings.h"
+#include "snug/Target/GpuSchedule.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -97,7 +98,11 @@ Description describe(const Program &program, std::string name, std::string cpu) 
           program.footprint,
           std::move(buffers),
           llvm::any_of(program.kernels,
-                       [](const Kernel &kernel) { return std::holds_alternative<LapackKernel>(kernel.body); })};
+                       [](const Kernel &kernel) { return std::holds_alternative<LapackKernel>(kernel.body); }),
+          program.target.processor == &kCudaGpu && llvm::any_of(program.kernels, [&](const Kernel &kernel) {
+            return std::holds_alternative<ContractionKernel>(kernel.body) &&
+                   scheduleForGpu(kernel, program.target).blas;
+          })};
 }
 
 json::Object toJson(const Description &description) {
@@ -114,6 +119,7 @@ json::Object toJson(const Description &description) {
                       {"aliases", std::move(aliases)},
                       {"calls", callsToJson(description.signature.calls)},
                       {"calls_lapack", description.callsLapack},
+                      {"uses_cublas", description.usesCublas},
                       {"total_bytes", description.footprint.totalBytes()},
                       {"buffers", json::Array(description.buffers)}};
   for (auto [key, member] : kTotals)
@@ -138,7 +144,8 @@ Description parseDescription(std::string_view text, const std::string &fileName)
                fields.map("arguments", signature.arguments) && fields.map("outputs", signature.outputs) &&
                fields.map("aliases", signature.aliases) && value.getAsObject()->getArray("buffers") &&
                fields.mapOptional("calls", signature.calls) &&
-               fields.mapOptional("calls_lapack", description.callsLapack);
+               fields.mapOptional("calls_lapack", description.callsLapack) &&
+               fields.mapOptional("uses_cublas", description.usesCublas);
   for (auto [key, member] : kTotals)
     valid = valid && fields.map(key, description.footprint.*member);
   if (!valid)

@@ -16,14 +16,18 @@ void offerWheelLapack() {
           return;
 }
 
-void offerCusolver() {
+static void offerCudaLibrary(std::initializer_list<const char *> names) {
   Paths folders{""};
   for (const auto &toolkit : cudaFolders())
     folders.insert(folders.end(), {toolkit / "lib64", toolkit / "lib"});
   for (const auto &folder : folders)
-    for (const char *name : {"libcusolver.so.12", "libcusolver.so.11"})
+    for (const char *name : names)
       if (dlopen((folder / name).c_str(), RTLD_NOW))
         return;
 }
+
+void offerCusolver() { offerCudaLibrary({"libcusolver.so.12", "libcusolver.so.11"}); }
+
+void offerCublas() { offerCudaLibrary({"libcublasLt.so.13", "libcublasLt.so.12"}); }
 
 } // namespace snug

@@ -25,13 +25,13 @@ Graph reshapeUnitBroadcasts(Graph graph) {
 }
 
 Graph prepareForPlanning(const Graph &graph, const TransformOptions &options) {
-  Graph result =
-      gatherWindows(expand(rollScanTrees(threadEffects(expandSmallTypes(graph, options)), options), options));
+  Graph result = expandSmallTypes(options.isDevice ? multiplySmallFloatsAsHalves(graph) : graph);
+  result = gatherWindows(expand(rollScanTrees(threadEffects(std::move(result)), options), options));
   // Shrinking asks who else reads a value, so repeats are merged first.
   result = multiplyByGroups(shrink(simplify(std::move(result)), options), options);
   result = moveIntoLoops(std::move(result), options);
   if (options.isDevice)
-    result = makeScattersRepeatable(std::move(result));
+    result = makeScattersRepeatable(unrollInnerLoops(std::move(result)));
   // This hides the dots and products that the rules above look for.
   result = unrollShortDims(std::move(result), options);
   result = reshapeUnitBroadcasts(std::move(result));

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator
 
 from snug._errors import DoesNotFit, Unsupported
-from snug._installation import find_wheel_cusolvers
+from snug._installation import find_wheel_libraries
 
 _OUT_OF_MEMORY = 2
 
@@ -92,9 +92,9 @@ class Allocation:
 
 
 @functools.cache
-def provide_cusolver() -> None:
-    """Compiled code takes a cuSOLVER that is loaded already, and otherwise looks only on the loader's path."""
-    for name in "libcusolver.so.12", "libcusolver.so.11", *find_wheel_cusolvers():
+def provide_library(wheel: str, *names: str) -> None:
+    """Compiled code takes a library that is loaded already, and otherwise looks only on the loader's path."""
+    for name in *names, *(path for name in names for path in find_wheel_libraries(wheel, name)):
         with contextlib.suppress(OSError):
             ctypes.CDLL(str(name), os.RTLD_NOLOAD if isinstance(name, str) else 0)
             return

@@ -48,5 +48,5 @@ def find_wheel_toolkit() -> Path | None:
     return found[0].parents[2] if found else None
 
 
-def find_wheel_cusolvers() -> list[Path]:
-    return _in_nvidia_wheels("cu13/lib/libcusolver.so.*", "cusolver/lib/libcusolver.so.*")
+def find_wheel_libraries(wheel: str, name: str) -> list[Path]:
+    return _in_nvidia_wheels(f"cu13/lib/{name}", f"{wheel}/lib/{name}")

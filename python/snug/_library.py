@@ -66,8 +66,12 @@ class Library:
         if self.description["format_version"] != _FORMAT_VERSION:
             raise BadInput(f"{shown_as} was made by an incompatible version of snug: compile the module again")
         self._library, self._is_for_gpu = library, self.description["target"] != "cpu"
-        if self.description.get("calls_lapack"):
-            _cuda.provide_cusolver() if self._is_for_gpu else _provide_lapack()
+        if self.description.get("calls_lapack") and self._is_for_gpu:
+            _cuda.provide_library("cusolver", "libcusolver.so.12", "libcusolver.so.11")
+        elif self.description.get("calls_lapack"):
+            _provide_lapack()
+        if self.description.get("uses_cublas"):
+            _cuda.provide_library("cublas", "libcublasLt.so.13", "libcublasLt.so.12")
         self.arguments = [Port.from_json(port) for port in self.description["arguments"]]
         self.outputs = [Port.from_json(port) for port in self.description["outputs"]]
         self.temp_bytes: int = self.description["temp_bytes"]

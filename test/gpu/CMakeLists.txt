@@ -30,6 +30,9 @@ add_stand_in(ForXla libcudart.so.13 libcudnn.so.9 libnvidia-ml.so.1)
 add_stand_in(Cusolver libcusolver.so.12)
 target_link_libraries(EmulatedCusolver PRIVATE lapack)
 target_link_options(EmulatedCusolver PRIVATE LINKER:-soname,libcusolver.so.12)
+add_stand_in(CublasLt libcublasLt.so.13)
+target_link_libraries(EmulatedCublasLt PRIVATE blas)
+target_link_options(EmulatedCublasLt PRIVATE LINKER:-soname,libcublasLt.so.13)
 
 # A toolkit for XLA, whose assembler leaves PTX as it is.
 configure_file(emulator/Libraries/ptxas ${PROJECT_BINARY_DIR}/test/emulator/toolkit/bin/ptxas COPYONLY)

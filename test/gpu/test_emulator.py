@@ -215,11 +215,12 @@ def test_fragment_layouts_agree_with_cutlass(driver: Driver, rng: Rng, kernel: s
     factor, _, shape = kernel.partition("_")
     assert f"mma.sync.aligned.{shape}.row.col".encode() in ptx
     # Small integers are exact in every type. The tiles are whole: at a ragged edge CUTLASS reads unwritten memory.
-    a, b = rng.integers(*{"s8": (-128, 128), "u8": (0, 256)}.get(factor, (-8, 9)), (2, 128, 128))
+    a, b = rng.integers(*{"s8": (-128, 128), "u8": (0, 256)}.get(factor, (-8, 9)), (2, 128, 192))
+    b = b.T.copy()
     encode = {"f16": np.float16, "bf16": bfloat16_bits, "tf32": np.float32, "f64": np.float64}.get(factor, np.uint8)
     c = np.zeros((128, 128), {"f64": np.float64, "s8": np.int32, "u8": np.int32}.get(factor, np.float32))
     right = encode(b.T.copy() if factor.endswith("8") else b)
-    driver.run(ptx, kernel, encode(a), right, c, 128, 128, 128, grid=(2, 2), block=(128,), shared=48 * 1024)
+    driver.run(ptx, kernel, encode(a), right, c, 128, 128, 192, grid=(2, 2), block=(128,), shared=48 * 1024)
     assert_array_equal(c, a @ b)
 
 

@@ -20,7 +20,11 @@ WAITS = {"cuStreamSynchronize", "cuCtxSynchronize", "cuEventSynchronize"}
 def test_the_declarations_match_the_toolkits():
     Path("check.c").write_text("""#include <cuda.h>
 #include <cusolverDn.h>
+#include <cublasLt.h>
 #include "Cusolver.h"
+#include "CublasLt.h"
+#define CHECK_BLAS(name, ...) cublasStatus_t (*checked_##name)(__VA_ARGS__) = name;
+SNUG_BLAS_CALLS(CHECK_BLAS)
 #define CHECK(name, ...) CUresult (*checked_##name)(__VA_ARGS__) = name;
 SNUG_DRIVER_CALLS(CHECK)
 SNUG_CONDITIONAL_CALLS(CHECK)
@@ -42,18 +46,20 @@ SNUG_SOLVER_ROUTINES(AS_Z, cuDoubleComplex, double)
 
 
 def test_the_constants_and_structures_match_the_toolkits():
-    own = (LAUNCHER / "Driver.h").read_text() + (LAUNCHER / "Cusolver.h").read_text()
-    facts = re.findall(r"(CU[A-Z_]+) = \d", own) + re.findall(r"(CU[A-Z_]+_MODE_\w+)", own)
+    own = "".join((LAUNCHER / name).read_text() for name in ("Driver.h", "Cusolver.h", "CublasLt.h"))
+    facts = re.findall(r"(CU[A-Z_\d]+) = \d", own) + re.findall(r"(CU[A-Z_]+_MODE_\w+)", own)
     members = {
         "CUDA_KERNEL_NODE_PARAMS": ["func", "gridDimX", "blockDimX", "sharedMemBytes", "kernelParams", "ctx"],
         "CUgraphNodeParams": ["type", *(f"conditional.{m}" for m in ("handle", "type", "size", "phGraph_out", "ctx"))],
+        "cublasLtMatmulHeuristicResult_t": ["algo", "state"],
     }
     for structure, names in members.items():
         facts += f"sizeof({structure})", *(f"offsetof({structure}, {name})" for name in names)
     lines = "".join(f'printf("{fact} %d\\n", (int){fact});' for fact in facts)
-    Path("facts.c").write_text(f'#include <stdio.h>\n#include "Cusolver.h"\nint main(void) {{ {lines} }}')
+    includes = '#include <stdio.h>\n#include "Cusolver.h"\n#include "CublasLt.h"'
+    Path("facts.c").write_text(f"{includes}\nint main(void) {{ {lines} }}")
     printed = []
-    for headers in [], ["-include", "cuda.h", "-include", "cusolverDn.h"]:
+    for headers in [], ["-include", "cuda.h", "-include", "cusolverDn.h", "-include", "cublasLt.h"]:
         compile_c("-I", LAUNCHER, *headers, "facts.c", "-o", "facts")
         printed.append(subprocess.check_output(["./facts"], text=True))
     assert printed[0] == printed[1] and len(facts) > 25

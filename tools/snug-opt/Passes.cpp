@@ -17,9 +17,7 @@ namespace {
 using In = const Context &;
 
 TransformOptions optionsOf(In c) { return PlanOptions{c.settings.target(), c.strictMath}.forTransforms(); }
-Graph simplified(In c) {
-  return simplify(gatherWindows(expand(expandSmallTypes(c.graph, optionsOf(c)), optionsOf(c))));
-}
+Graph simplified(In c) { return simplify(gatherWindows(expand(expandSmallTypes(c.graph), optionsOf(c)))); }
 Graph prepared(In c) { return prepareForPlanning(c.graph, optionsOf(c)); }
 Graph online(const Graph &graph) { return withOnlineSoftmax(graph).value_or(graph); }
 
@@ -60,7 +58,7 @@ std::vector<Step> pipelines() {
   using enum Form;
   return {
       {"--snug-expand", "", "Expand scans, complex numbers, FFTs and select-and-scatter", Imported,
-       [](In c) { return expand(expandSmallTypes(c.graph, optionsOf(c)), optionsOf(c)); }},
+       [](In c) { return expand(expandSmallTypes(c.graph), optionsOf(c)); }},
       {"--snug-simplify", "", "Expand, then merge repeats, fold constants and tidy loops", Imported, simplified},
       {"--snug-shrink", "target", "Simplify, then apply the rewrites that compute or store less", Imported,
        [](In c) { return shrink(simplified(c), optionsOf(c)); }},
@@ -78,7 +76,7 @@ std::vector<Step> singlePasses() {
       {"--pass-roll-scan-trees", "target", "Turn a prefix tree into one pass", Imported,
        [](In c) { return rollScanTrees(c.graph, optionsOf(c)); }},
       {"--pass-expand-small-types", "", "Turn 8-bit floats and narrower types into bytes", Imported,
-       [](In c) { return expandSmallTypes(c.graph, optionsOf(c)); }},
+       [](In c) { return expandSmallTypes(c.graph); }},
       {"--pass-defer-effects", "", "Move effects out of loops, into loops of their own", Prepared,
        [](In c) { return withEffectsDeferred(c.graph).value_or(c.graph); }},
       {"--pass-form-scans", "", "Turn cumulative windows into scans or loops", Imported,

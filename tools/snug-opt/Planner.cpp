@@ -21,7 +21,7 @@ NodeId chosenNode(In c) { return NodeId(c.settings.integer("node", c.graph.size(
 
 DraftRef draftOf(In c) {
   Target target = c.settings.target();
-  return Estimator(target, Measure::Arena).draft(c.graph, {target.hostThreads(), {}});
+  return Estimator({target}, Measure::Arena).draft(c.graph, {target.hostThreads(), {}});
 }
 
 TileGroup tileGroupOf(In c) {

@@ -7,7 +7,8 @@ namespace snug {
 /// Makes the OpenBLAS of NumPy's or SciPy's wheel global, so that `snug_find_lapack` prefers it.
 void offerWheelLapack();
 
-/// Loads the cuSOLVER of NVIDIA's wheel or toolkit, unless the loader finds one by itself.
+/// Each loads that of NVIDIA's wheel or toolkit, unless the loader finds one by itself.
 void offerCusolver();
+void offerCublas();
 
 } // namespace snug

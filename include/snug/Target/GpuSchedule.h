@@ -263,14 +263,38 @@ struct SolverCall {
   /// For arrays that are too small to be sure of a complex number's alignment, and so pass through the workspace.
   std::vector<Copy> before, after;
 };
-/// The launcher skips to a multiple of this in `SolverCall::work`.
-constexpr int64_t kSolverWorkAlignment = 256;
+
+/// cuBLASLt's `result = left * right + addend`, in its column-major terms.
+struct BlasCall {
+  struct Matrix {
+    GpuBinding start;
+    /// It starts this many bytes further for each unit of the integer in a slot, such as a loop's index.
+    SmallVector<std::pair<int, int64_t>, 2> shifts;
+    bool isTransposed = false;
+    /// In elements.
+    int64_t pitch = 0, batchStride = 0;
+  };
+  DType factorType = DType::F32, resultType = DType::F32;
+  bool usesTf32 = false;
+  int64_t batch = 1, rows = 0, columns = 0, terms = 0;
+  Matrix left, right, result;
+  std::optional<Matrix> addend;
+  /// From the start of the workspace.
+  int64_t workBytes = 0;
+  /// It stands for this many of the first passes. The others follow it alone.
+  size_t replacedPasses = 0;
+};
+
+/// The launcher skips to a multiple of this in a library's workspace.
+constexpr int64_t kLibraryWorkAlignment = 256;
 
 struct GpuSchedule {
   /// A library or the caller does its work, so no graph and no kernel can hold it.
   bool needsHost = false;
   /// It comes before the passes.
   std::optional<SolverCall> solver;
+  /// It serves where the library is present and has a kernel for it.
+  std::optional<BlasCall> blas;
   std::vector<GpuPass> passes;
   /// The passes run this many times over, and are told which round it is.
   int64_t rounds = 1;

@@ -15,7 +15,10 @@ namespace snug {
 Graph rollScanTrees(Graph graph, const TransformOptions &options);
 
 /// Replaces each array of a small type with a U8 array of its codes. No other pass takes a small type.
-Graph expandSmallTypes(const Graph &graph, const TransformOptions &options);
+Graph expandSmallTypes(const Graph &graph);
+
+/// Gives tensor cores the products of small floats, as halves. Takes a graph as imported.
+Graph multiplySmallFloatsAsHalves(Graph graph);
 
 /// Turns each window that reaches back to the start into a Scan, where that is proved right, or else into a loop.
 Graph formScans(Graph graph);
@@ -25,6 +28,9 @@ Graph adaptToDevice(Graph graph, const TransformOptions &options);
 
 /// Makes each PlanarFft whose length has a large prime factor from three of a smooth length.
 Graph expandPrimeFfts(Graph graph);
+
+/// Writes out the short loops of maps that lie inside other loops. Takes a simplified graph.
+Graph unrollInnerLoops(Graph graph);
 
 /// Gives each scatter that is marked `repeatable` the same bits in whatever order its updates land.
 Graph makeScattersRepeatable(Graph graph);

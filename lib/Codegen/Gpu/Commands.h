@@ -5,6 +5,7 @@
 #include "Launcher/Launcher.h"
 
 #include <compare>
+#include <cstring>
 #include <vector>
 
 namespace snug {
@@ -12,6 +13,7 @@ namespace snug {
 struct Place {
   SnugGpuBase base = SNUG_GPU_ARENA;
   int64_t number = 0, offset = 0;
+  operator SnugGpuPlace() const { return {base, number, offset}; }
   auto operator<=>(const Place &) const = default;
 };
 
@@ -28,6 +30,13 @@ struct Command {
 
   void add(const Place &place) { words.insert(words.end(), {place.base, place.number, place.offset}); }
 };
+
+/// From a structure of Launcher.h.
+template <typename Operands> Command commandOf(SnugGpuCommand kind, const Operands &operands) {
+  Command command{kind, std::vector<int64_t>(sizeof operands / sizeof(int64_t))};
+  std::memcpy(command.words.data(), &operands, sizeof operands);
+  return command;
+}
 
 inline Command copyCommand(Place to, Place from, int64_t bytes) {
   return {SNUG_GPU_COPY, {to.base, to.number, to.offset, from.base, from.number, from.offset, bytes}};

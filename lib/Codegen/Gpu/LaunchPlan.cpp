@@ -2,6 +2,7 @@
 
 #include "LaunchPlan.h"
 
+#include "BlasCommands.h"
 #include "LoopForms.h"
 #include "NarrowSlots.h"
 #include "SolverCommands.h"
@@ -234,22 +235,37 @@ private:
       for (BufferId buffer : step.buffers)
         commands.back().add(placeOf(buffer));
     }
+    auto placeOfBinding = [&](GpuBinding binding) { return placeOf(step, binding); };
     if (schedule.solver)
-      addSolverCommands(*schedule.solver, [&](GpuBinding binding) { return placeOf(step, binding); }, commands);
+      addSolverCommands(*schedule.solver, placeOfBinding, commands);
+    Commands own = launchesOf(step, 0, schedule.blas ? schedule.blas->replacedPasses : schedule.passes.size());
+    if (auto product = schedule.blas ? productCommand(*schedule.blas, placeOfBinding, plan.products) : std::nullopt) {
+      product->blocks = {std::move(own), launchesOf(step, schedule.blas->replacedPasses, schedule.passes.size())};
+      commands.push_back(std::move(*product));
+    } else {
+      llvm::move(own, std::back_inserter(commands));
+    }
+  }
+
+  /// For some of a step's passes, through all rounds.
+  Commands launchesOf(const Step &step, size_t first, size_t end) {
+    const GpuSchedule &schedule = plan.schedules[step.kernel];
     Commands round;
     Place counter{SNUG_GPU_COUNTER, schedule.rounds > 1 ? plan.counterCount++ : 0};
-    for (auto [number, pass] : llvm::enumerate(schedule.passes)) {
+    for (size_t number = first; number < end; ++number) {
+      const GpuPass &pass = schedule.passes[number];
       ResidentStep call = bind(step, int(number), false);
       auto [known, isNew] = entryNumbers.try_emplace(call.function, plan.entries.size());
       if (isNew)
         plan.entries.push_back(
             {entryName(describe(pass)), step.source, call.function, pass.grid, pass.block, pass.sharedBytes});
+      plan.entries[known->second].yieldsToBlas |= schedule.blas && number == 0;
       if (schedule.rounds > 1)
         call.places.push_back(counter);
-      (schedule.rounds > 1 ? round : commands).push_back(launch(known->second, call.places));
+      round.push_back(launch(known->second, call.places));
     }
-    if (schedule.rounds > 1)
-      commands.push_back({SNUG_GPU_FOR, {counter.number, schedule.rounds}, {std::move(round)}});
+    return schedule.rounds > 1 ? Commands{{SNUG_GPU_FOR, {counter.number, schedule.rounds}, {std::move(round)}}}
+                               : round;
   }
 
   std::string entryName(std::string kind) const {

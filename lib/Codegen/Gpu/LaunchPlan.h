@@ -50,6 +50,7 @@ struct Entry {
   int64_t grid = 1;
   int block = kGpuBlockSize;
   int64_t sharedBytes = 0;
+  bool yieldsToBlas = false;
   /// For a resident entry. Every place in the steps is an offset from a parameter, or the counter of a loop inside.
   std::vector<ResidentStep> steps;
   std::vector<Place> parameters;
@@ -61,6 +62,7 @@ struct LaunchPlan {
   std::vector<PassFunction> functions;
   std::vector<Entry> entries;
   EncodedCommands commands;
+  std::vector<SnugGpuProduct> products;
   int64_t counterCount = 0, mostParameters = 0;
   /// Where each constant lies in one allocation.
   std::vector<int64_t> constantOffsets;

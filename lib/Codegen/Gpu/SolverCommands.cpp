@@ -4,11 +4,9 @@
 
 #include <llvm/ADT/STLExtras.h>
 
-#include <cstring>
-
 namespace snug {
 
-static_assert(kSolverWorkAlignment == SNUG_GPU_WORK_ALIGNMENT);
+static_assert(kLibraryWorkAlignment == SNUG_GPU_WORK_ALIGNMENT);
 
 void addSolverCommands(const SolverCall &call, llvm::function_ref<Place(GpuBinding)> placeOf, Commands &commands) {
   // In the order of `LapackAttrs::Routine`. cuSOLVER has no divide-and-conquer SVD.
@@ -28,19 +26,16 @@ void addSolverCommands(const SolverCall &call, llvm::function_ref<Place(GpuBindi
   const SolverCall::Strided arrays[SNUG_GPU_OPERANDS] = {call.source, call.matrix, call.line, call.left,
                                                          call.right,  call.info,   call.work};
   for (auto [operand, array] : llvm::enumerate(arrays)) {
-    Place place = placeOf(array.start);
-    solve.places[operand] = {place.base, place.number, place.offset};
+    solve.places[operand] = placeOf(array.start);
     solve.strides[operand] = array.stride;
   }
-  Command command{SNUG_GPU_SOLVE, std::vector<int64_t>(sizeof solve / sizeof(int64_t))};
-  std::memcpy(command.words.data(), &solve, sizeof solve);
 
   auto addCopies = [&](ArrayRef<SolverCall::Copy> copies) {
     for (const SolverCall::Copy &copy : copies)
       commands.push_back(copyCommand(placeOf(copy.to), placeOf(copy.from), copy.bytes));
   };
   addCopies(call.before);
-  commands.push_back(std::move(command));
+  commands.push_back(commandOf(SNUG_GPU_SOLVE, solve));
   addCopies(call.after);
 }
 

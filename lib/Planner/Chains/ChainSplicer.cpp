@@ -45,10 +45,9 @@ private:
       return addChain(chains[chainOf[id]]);
     bool isCopied = llvm::any_of(chains, [&](const TracedChain &chain) { return chain.plane.contains(id); });
     Node node = graph[id];
-    node.operands = map(node.operands);
     if (isCopied && node.op == Op::Dot)
       node.rounding = Rounding::MicroKernel;
-    map[id] = b.add(std::move(node));
+    map[id] = b.clone(node, map(node.operands));
   }
 
   /// Follows a result through the views and conversions that alone read it. Each gets a value, which nothing needs.

@@ -5,6 +5,7 @@
 #include "ChainFinder.h"
 #include "ChainSplicer.h"
 #include "snug/Fusion/Explicit.h"
+#include "snug/Graph/Verify.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/IntEqClasses.h>
@@ -122,7 +123,10 @@ std::optional<Graph> withChains(const Graph &graph, Estimator &estimator, ChainO
   if (!estimator.processor.priceChain)
     return std::nullopt;
   Graph chained = graph;
-  return Chainer(estimator, options, moves).rewrite(chained, false) ? std::optional(std::move(chained)) : std::nullopt;
+  if (!Chainer(estimator, options, moves).rewrite(chained, false))
+    return std::nullopt;
+  verifyGraph(chained, Form::Prepared, "chaining");
+  return chained;
 }
 
 } // namespace snug

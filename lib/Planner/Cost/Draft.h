@@ -94,8 +94,9 @@ enum class Measure : uint8_t { Arena, LargestBuffer };
 
 class Estimator {
 public:
-  Estimator(const Target &target, Measure measure, bool strictMath = false)
-      : processor(target.priced()), measure(measure), strictMath(strictMath), target(target) {}
+  Estimator(const PlanOptions &options, Measure measure)
+      : processor(options.target.priced()), measure(measure), strictMath(options.strictMath),
+        onRejection(options.onRejection), target(options.target) {}
 
   DraftRef draft(Region region, const Setting &setting, std::vector<Move> moves = {});
   DraftRef draft(Graph graph, const Setting &setting, std::vector<Move> moves = {}) {

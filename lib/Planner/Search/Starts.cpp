@@ -21,8 +21,8 @@ constexpr int64_t kLargestUnreplayed = 32 * kMiB;
 /// The share of the time that memory must cost before the fastest plan gets a second look, and the time it may then
 /// lose.
 constexpr double kRentWorthASearch = 0.1, kAsFast = 1.04;
-/// Under a budget, a chain stands against a loop of small launches.
-constexpr double kSlowestChain = 16;
+/// Under a budget, a chain stands against a loop of small launches. In a replay it is not tried both ways.
+constexpr double kSlowestChain = 16, kSlowestReplayedChain = 1.5;
 
 /// A loop that runs another again would keep that one's first state whole, and neither could be tiled alone.
 Graph withReplaysApart(Graph graph) {
@@ -43,12 +43,12 @@ Starts::Starts(const Graph &graph, std::optional<Graph> withoutCheckpoints, Sett
   add(base, {});
   if (withoutCheckpoints)
     rebase(std::move(*withoutCheckpoints), "the program's own checkpoints: replaced by the planner's");
-  if (std::optional<Graph> chained = withChains(base, estimator, {}, baseMoves)) {
-    base = std::move(*chained);
+  if (chain(base, {}))
     add(base, {});
-  }
   plainStarts = starts.size();
-  addChained(base, {.mostSlowdown = kSlowestChain}, {});
+  if (llvm::SaveAndRestore moves(baseMoves); true)
+    if (Graph slower = base; chain(slower, {.mostSlowdown = kSlowestChain}))
+      add(slower, {});
   if (std::optional<Graph> updating = withResultsMadeInLoops(base, options))
     rebase(std::move(*updating), "results: finished step by step, inside the loop that makes their parts");
   if (std::optional<Graph> streamed = withOnlineSoftmax(base))
@@ -58,6 +58,8 @@ Starts::Starts(const Graph &graph, std::optional<Graph> withoutCheckpoints, Sett
   if (std::optional<Graph> mirrored = withMirrorsCopied(base))
     add(*mirrored, "a matrix that is also read transposed: made once for each arrangement");
   firstCheckpointed = starts.size();
+  // A replay pins its sums, which keeps them out of chains, so those of the forward loops are made first.
+  chain(base, {.leavesPlanes = true});
   checkpointed.emplace(base, this->setting.ties);
 }
 
@@ -74,11 +76,10 @@ void Starts::add(const Graph &version, const std::string &description) {
     size = std::max(size, estimator.work - before);
 }
 
-bool Starts::addChained(const Graph &version, ChainOptions options, const std::string &description) {
-  llvm::SaveAndRestore moves(baseMoves);
+bool Starts::chain(Graph &version, ChainOptions options) {
   std::optional<Graph> chained = withChains(version, estimator, options, baseMoves);
   if (chained)
-    add(*chained, description);
+    version = std::move(*chained);
   return chained.has_value();
 }
 
@@ -91,12 +92,17 @@ void Starts::rebase(Graph version, std::string description) {
 Front *Starts::at(size_t number) {
   if (number == starts.size() && checkpointed) {
     if (std::optional<Graph> version = checkpointed->next()) {
+      llvm::SaveAndRestore moves(baseMoves);
+      chain(*version, {.mostSlowdown = kSlowestReplayedChain});
       add(*version, "loops that save their steps for a gradient: replayed from checkpoints");
     } else {
       checkpointed.reset();
       baseMoves.clear();
-      if (std::optional<Graph> unrolled = withStackingLoopsUnrolled(graph))
+      if (std::optional<Graph> unrolled = withStackingLoopsUnrolled(graph)) {
+        llvm::SaveAndRestore moves(baseMoves);
+        chain(*unrolled, {.mostSlowdown = kSlowestReplayedChain});
         add(*unrolled, "a scan and its gradient: written out as layers");
+      }
       if (std::optional<Graph> deferred = withEffectsDeferred(graph))
         add(withReplaysApart(std::move(*deferred)),
             "callbacks in a loop: made after it, from a record of their arguments");

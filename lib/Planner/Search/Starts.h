@@ -1,7 +1,7 @@
 //===- Starts.h - The versions of a graph that searches start from --------===//
 //
-// First the graph as it is; then with each rewrite that only the planner can weigh;
-// then with its loops ever more checkpointed; last, with those loops written out,
+// First the graph as it is; then with chains, and with each rewrite that only the planner
+// can weigh; then with its loops ever more checkpointed; last, with those loops written out,
 // and with the effects of loops put off.
 //
 //===----------------------------------------------------------------------===//
@@ -34,8 +34,8 @@ public:
 
 private:
   void add(const Graph &version, const std::string &description);
-  /// Adds the version with chains, if it has any.
-  bool addChained(const Graph &version, ChainOptions options, const std::string &description);
+  /// Says whether it made any chain, and notes each in `baseMoves`.
+  bool chain(Graph &version, ChainOptions options);
   /// Adds a start, from which the later ones are made.
   void rebase(Graph version, std::string description);
   /// Null past the last.

@@ -63,7 +63,7 @@ int64_t trafficPerThread(int64_t stride, DType type) {
   return std::clamp<int64_t>(stride * byteWidth(type), 1, kSectorBytes);
 }
 
-Factor::Factor(ArrayRef<Expr> exprs, ExprId root) : exprs(exprs) {
+FactorWork::FactorWork(ArrayRef<Expr> exprs, ExprId root) : exprs(exprs) {
   for (ExprId id : neededBy(exprs, root)) {
     const Expr &expr = exprs[id];
     cost += expr.kind == ExprKind::Scalar ? costOf(expr.op, expr.type) : 1;
@@ -72,7 +72,7 @@ Factor::Factor(ArrayRef<Expr> exprs, ExprId root) : exprs(exprs) {
   }
 }
 
-int64_t Factor::bytesAlong(int axis) const {
+int64_t FactorWork::bytesAlong(int axis) const {
   std::vector<int64_t> strides = typicalStrides(exprs, axis);
   int64_t bytes = 0;
   for (const Expr *load : loads)

@@ -138,7 +138,10 @@ private:
     int64_t resident = std::min({blocks, std::max<int64_t>(gpu.sharedKiB * kKiB / (shared + kKiB), 1),
                                  kRegistersPerMultiprocessor / (roundUp(registers + 16, 8) * tiles.threads())});
     double waiting = waitsForLoads ? 1 + 0.4 / double(resident) : 1;
-    return double(blocks) * busy * waiting * std::max(1.0, kWarpsToFill / double(resident * tiles.warps));
+    // Under a mask the longest block takes twice the mean, and the last ones end unevenly.
+    bool isUneven = llvm::any_of(size.passes, [](const ChainSize::Pass &pass) { return pass.isMasked; });
+    return (isUneven ? std::max(double(blocks) + 0.5, 2.0) : double(blocks)) * busy * waiting *
+           std::max(1.0, kWarpsToFill / double(resident * tiles.warps));
   }
 
   const ChainSize &size;
@@ -188,7 +191,7 @@ private:
                      [&](const auto &old) { return old.value == matrix.value && old.terms[0] == matrix.axis; }))
       return 0;
     ChainSize::Matrix size{chain.axes[matrix.axis].extent, chain.exprs[matrix.value].type};
-    Factor factor(chain.exprs, matrix.value);
+    FactorWork factor(chain.exprs, matrix.value);
     FactorTile tile{.value = matrix.value,
                     .axes = lines,
                     .terms = {matrix.axis},

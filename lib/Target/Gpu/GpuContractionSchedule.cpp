@@ -128,7 +128,7 @@ ProductUnit exactUnit(const ContractionKernel &kernel, const GpuModel &gpu) {
 /// Whether a unit takes its factors before they are widened.
 bool takesNarrow(ProductUnit unit) { return isHalf(unit) || unit == ProductUnit::MmaBytes; }
 
-void layOut(FactorTile &tile, const Factor &factor, const ContractionPass &pass, int depth) {
+void layOut(FactorTile &tile, const FactorWork &factor, const ContractionPass &pass, int depth) {
   ArrayRef<Axis> axes = pass.kernel.axes;
   int64_t bytes = byteWidth(pass.kernel.exprs[tile.value].type);
   tile.depth = depth;
@@ -159,7 +159,7 @@ void GpuScheduler::schedule(const ContractionKernel &contraction) {
   // Stores run along the columns.
   if (pass.rows.axes.back() > pass.columns.axes.back())
     std::swap(pass.rows, pass.columns);
-  Factor rows(exprs, pass.rows.value), columns(exprs, pass.columns.value);
+  FactorWork rows(exprs, pass.rows.value), columns(exprs, pass.columns.value);
   Extents extents{pointsOf(axes, pass.batch), pointsOf(axes, pass.rows.axes), pointsOf(axes, pass.columns.axes),
                   pointsOf(axes, reduced)};
   moveCheapestToEnd(pass.rows.axes, [&](int axis) { return rows.bytesAlong(axis); });

@@ -65,7 +65,10 @@ GpuSchedule scheduleForGpu(const Kernel &kernel, const Target &target) {
           scheduler.schedule(body, scheduler.kernelSlots(0, half), scheduler.kernelSlots(half, half));
         else if constexpr (!std::is_same_v<Body, OpaqueKernel>)
           scheduler.schedule(body);
-        scheduler.result.needsHost = std::is_same_v<Body, OpaqueKernel> || std::is_same_v<Body, LapackKernel>;
+        if constexpr (std::is_same_v<Body, ContractionKernel>)
+          scheduler.offerToBlas(body);
+        scheduler.result.needsHost =
+            std::is_same_v<Body, OpaqueKernel> || std::is_same_v<Body, LapackKernel> || scheduler.result.blas;
       },
       kernel.body);
   if (int64_t &bytes = scheduler.result.workspaceBytes; bytes > 0)

@@ -23,6 +23,8 @@ public:
 
   void schedule(const LoopKernel &loop, const BoundSlots &slots);
   void schedule(const ContractionKernel &contraction);
+  /// Follows `schedule`.
+  void offerToBlas(const ContractionKernel &contraction);
   void schedule(const ChainKernel &chain);
   void schedule(const SortKernel &sort, const BoundSlots &inputs, const BoundSlots &outputs);
   void schedule(const ScanKernel &scan, const BoundSlots &inputs, const BoundSlots &outputs);
@@ -65,8 +67,8 @@ std::vector<int64_t> typicalStrides(ArrayRef<Expr> exprs, int axis);
 int64_t trafficPerThread(int64_t stride, DType type);
 
 /// The loads and arithmetic that make a factor.
-struct Factor {
-  Factor(ArrayRef<Expr> exprs, ExprId root);
+struct FactorWork {
+  FactorWork(ArrayRef<Expr> exprs, ExprId root);
   int64_t bytesAlong(int axis) const;
 
   ArrayRef<Expr> exprs;

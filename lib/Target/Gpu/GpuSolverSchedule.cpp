@@ -134,7 +134,7 @@ void GpuScheduler::schedule(const LapackKernel &lapack) {
   call.info = returnsInfo ? inPlace(int(kernel.slots.size()) - 1) : scratch(sizeof(int32_t));
   call.workElements = isJacobi ? mostJacobiElements(lapack, call.membersPerCall)
                                : std::min<int64_t>(mostWorkElements(lapack), INT32_MAX);
-  call.work = scratch(call.workElements * byteWidth(attrs.type) + kSolverWorkAlignment);
+  call.work = scratch(call.workElements * byteWidth(attrs.type) + kLibraryWorkAlignment);
   result.solver = std::move(call);
 }
 

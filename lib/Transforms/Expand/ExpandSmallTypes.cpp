@@ -25,8 +25,6 @@ bool makesSmall(const Node &node) {
   return llvm::any_of(node.shapes, [](const Shape &shape) { return isSmall(shape.type); });
 }
 
-bool fitsHalf(DType type) { return isSmall(type) && isFloat(type) && type != DType::F8E8M0FNU; }
-
 /// The operands from this one on are positions, and the others are only moved or passed to a region.
 std::optional<size_t> firstIndexOperand(const Node &node) {
   if (node.op == Op::DynamicSlice || node.op == Op::UnclampedSlice || node.op == Op::Gather)
@@ -39,8 +37,6 @@ std::optional<size_t> firstIndexOperand(const Node &node) {
 
 class Expander {
 public:
-  explicit Expander(const TransformOptions &options) : options(options) {}
-
   Graph run(const Graph &graph) {
     Builder builder;
     ValueMap map(graph);
@@ -66,9 +62,6 @@ private:
     if (hasSmall && node.op == Op::Elementwise && !node.is(Select))
       return {elementwise(builder, std::move(node), types)};
     std::optional<size_t> firstIndex = firstIndexOperand(node);
-    bool isProduct = node.op == Op::Dot || node.op == Op::Convolution;
-    if (options.isDevice && isProduct && llvm::all_of(types, fitsHalf) && node.shape().type != DType::F64)
-      return {multiplyHalves(builder, std::move(node), types)};
     if (hasSmall && !firstIndex && node.op != Op::Parameter && node.op != Op::Constant)
       return computeWide(builder, std::move(node), types);
 
@@ -105,15 +98,6 @@ private:
     return {isSmall(type) ? encodeSmall(result, type) : result};
   }
 
-  /// Every GPU's tensor cores take F16, and sum it in F32.
-  static Value multiplyHalves(Builder &builder, Node node, ArrayRef<DType> types) {
-    for (auto [operand, type] : llvm::zip_equal(node.operands, types))
-      operand = valuesOf(builder, operand, type).as(DType::F16);
-    DType type = std::exchange(node.shapes[0].type, DType::F32);
-    Term sums(builder, builder.add(std::move(node))[0]);
-    return isSmall(type) ? encodeSmall(sums, type) : sums.as(type);
-  }
-
   static Value elementwise(Builder &builder, Node node, ArrayRef<DType> types) {
     ScalarOp op = node.as<ScalarOp>();
     DType from = types[0], to = node.shape().type;
@@ -136,16 +120,15 @@ private:
     return computeWide(builder, std::move(node), types)[0];
   }
 
-  const TransformOptions &options;
   llvm::DenseMap<const Graph *, Region> expanded;
 };
 
 } // namespace
 
-Graph expandSmallTypes(const Graph &graph, const TransformOptions &options) {
+Graph expandSmallTypes(const Graph &graph) {
   bool hasSmall =
       llvm::any_of(graphsIn(graph), [](const Graph *each) { return llvm::any_of(each->nodes, makesSmall); });
-  return hasSmall ? Expander(options).run(graph) : graph;
+  return hasSmall ? Expander().run(graph) : graph;
 }
 
 } // namespace snug

@@ -17,6 +17,18 @@ Values startsAt(Builder &builder, Value x, int64_t dim, Value position) {
 
 } // namespace
 
+Values unrolled(Builder &builder, Loop loop, int64_t trips) {
+  Values arguments = loop.node.operands;
+  if (loop.isFor())
+    arguments.insert(arguments.begin(), Value());
+  for (int64_t trip = 0; trip < trips; ++trip) {
+    if (loop.isFor())
+      arguments[0] = builder.scalar(DType::S64, double(trip));
+    llvm::copy(builder.inlineGraph(loop.body(), arguments), arguments.begin() + loop.isFor());
+  }
+  return Values(ArrayRef(arguments).slice(loop.isFor(), loop.carryCount()));
+}
+
 std::vector<bool> neededOperands(Loop loop, ArrayRef<bool> wanted) {
   const Graph &body = loop.body();
   std::vector<bool> reached(body.size()), needed(loop.operandCount());

@@ -26,6 +26,9 @@ struct Loop {
 /// Marks the carries and invariants that the `wanted` carries depend on, through any number of trips.
 std::vector<bool> neededOperands(Loop loop, ArrayRef<bool> wanted);
 
+/// Adds the body `trips` times over, and returns the carries.
+Values unrolled(Builder &builder, Loop loop, int64_t trips);
+
 /// A carry of a For that each trip fills one slice of, and that the loop never reads: what `scan` makes of an output.
 struct Stack {
   int carry = 0;

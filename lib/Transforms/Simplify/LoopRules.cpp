@@ -40,18 +40,6 @@ bool isWorthUnrolling(Loop loop, int64_t trips) {
          llvm::any_of(loop.node.shapes, isLarge) && llvm::all_of(loop.body().nodes, isMapOrSmall);
 }
 
-Values unroll(Simplifier &s, Loop loop, int64_t trips) {
-  Values arguments = loop.node.operands;
-  if (loop.isFor())
-    arguments.insert(arguments.begin(), Value());
-  for (int64_t trip = 0; trip < trips; ++trip) {
-    if (loop.isFor())
-      arguments[0] = s.integers({DType::S64, {}}, trip);
-    llvm::copy(s.inlineGraph(loop.body(), arguments), arguments.begin() + loop.isFor());
-  }
-  return Values(ArrayRef(arguments).slice(loop.isFor(), loop.carryCount()));
-}
-
 /// The constant that each trip adds to an integer carry.
 std::optional<int64_t> stepOf(Loop loop, int carry) {
   const Node &next = loop.body()[loop.next(carry)];
@@ -259,7 +247,7 @@ Values simplifyLoop(Simplifier &s, const Node &node) {
     return {};
   std::optional<int64_t> trips = loop.isFor() ? loop.trips() : countTrips(s, loop);
   if (trips && (*trips <= 1 || (s.allows(Freedom::Reorder) && isWorthUnrolling(loop, *trips))))
-    return unroll(s, loop, *trips);
+    return unrolled(s, loop, *trips);
   std::vector<Fate> fates = fatesOf(s, loop, trips.has_value());
   std::vector<bool> hoisted = hoistedNodes(loop);
   if (trips.has_value() != loop.isFor() || llvm::is_contained(hoisted, true) || hasNeedlessInvariant(s, loop) ||

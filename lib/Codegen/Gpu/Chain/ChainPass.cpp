@@ -16,6 +16,7 @@
 #include "snug/Support/Arithmetic.h"
 
 #include <deque>
+#include <numeric>
 
 namespace snug {
 
@@ -35,9 +36,12 @@ struct ChainBlock {
   ChainBlock(PassBuilder &p, const ChainPass &chain)
       : p(p), chain(chain), kernel(chain.kernel), tile(p, chain.tiles), origin(p, kernel.exprs, kernel.axes) {
     int64_t down = ceilDiv(kernel.size.rows, chain.tiles.rows());
-    // The longest blocks start first.
-    top = (kernel.endsHeavy ? down - 1 - p.block % down : p.block % down) * chain.tiles.rows();
-    origin.moveTo(kernel.batch, p.block / down);
+    // The longest blocks start first, in as many members of the batch as the cache is likely to hold.
+    constexpr int64_t kMembersTogether = 8;
+    int64_t together = std::gcd(kernel.size.batch, kMembersTogether);
+    Index number = p.block / together % down;
+    top = (kernel.endsHeavy ? down - 1 - number : number) * chain.tiles.rows();
+    origin.moveTo(kernel.batch, p.block / (together * down) * together + p.block % together);
     for (const FactorTile &factor : chain.rowFactors)
       rowFactors.emplace_back(p, factor, origin, 1, factor.depth).start({top, p.zero(), p.zero()});
     for (int row = 0; row < tile.rows; ++row)

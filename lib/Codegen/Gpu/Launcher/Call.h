@@ -40,6 +40,9 @@ struct Loaded {
   struct Graph *graphs;
   /// cuSOLVER's handle, and the settings of its two Jacobi methods.
   void *solver, *eigenSettings, *svdSettings;
+  /// cuBLASLt's handle, and what it has chosen for each product.
+  void *blas;
+  struct Product *products;
   /// Guards the event, the graphs and the solver.
   pthread_mutex_t lock;
 };
@@ -107,6 +110,10 @@ static inline CUdeviceptr valueOf(const struct Call *call, const struct SnugGpuP
 
 /// Contexts.c: the program in the thread's context, loaded now if need be.
 int snugFindLoaded(const struct SnugGpuProgram *program, struct Loaded **found);
+/// One that the process has loaded already comes first, since it suits its other CUDA libraries.
+void *snugOpenLibrary(const char *newer, const char *older);
+/// Whether the environment has the variable, and it is 0.
+bool snugIsTurnedOff(const char *variable);
 
 /// Graphs.c. A graph that the driver will not make or update is left out.
 int snugBuildGraphs(struct Loaded *loaded);
@@ -114,6 +121,12 @@ int snugBuildGraphs(struct Loaded *loaded);
 bool snugLaunchGraph(const struct Call *call, int64_t number, int *status);
 /// Unless `inDriver`, the context is gone and only the host's memory is left to free.
 void snugFreeGraphs(struct Loaded *loaded, bool inDriver);
+
+/// Products.c. A product that cuBLASLt is not there for, or will not make, is left out.
+void snugChooseProducts(struct Loaded *loaded);
+bool snugHasProduct(const struct Loaded *loaded, int64_t number);
+int snugMultiply(const struct Call *call, const struct SnugGpuProductCall *operands);
+void snugFreeProducts(struct Loaded *loaded, bool inDriver);
 
 /// Solver.c
 int snugStartSolver(struct Loaded *loaded);

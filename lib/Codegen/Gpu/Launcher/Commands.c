@@ -65,6 +65,15 @@ static int runGraph(const struct Call *call, int64_t number) {
   return snugLaunchGraph(call, number, &status) ? status : runBlock(call, call->loaded->program->graphs[number]);
 }
 
+static int runProduct(const struct Call *call, const struct Command *command) {
+  const struct SnugGpuProductCall *operands = (const struct SnugGpuProductCall *)command->operands;
+  const int64_t *blocks = (const int64_t *)(operands + 1);
+  if (!snugHasProduct(call->loaded, operands->product))
+    return runBlock(call, blocks[0]);
+  TRY(snugMultiply(call, operands));
+  return runBlock(call, blocks[1]);
+}
+
 static int copy(const struct Call *call, const struct Command *command) {
   CUdeviceptr to = valueOf(call, placesOf(command)), from = valueOf(call, placesOf(command) + 1);
   if (to != from)
@@ -103,6 +112,8 @@ static int runCommand(const struct Call *call, const struct Command *command) {
     return runGraph(call, operands[0]);
   case SNUG_GPU_SOLVE:
     return snugSolve(call, (const struct SnugGpuSolve *)operands);
+  case SNUG_GPU_PRODUCT:
+    return runProduct(call, command);
   case SNUG_GPU_HANDLE:
     return handle(call, command);
   case SNUG_GPU_COPY:
@@ -181,6 +192,8 @@ const char *snugGpuError(const struct SnugGpuProgram *program, int status) {
     return "the module makes calls: run it with a handler for them, through its run_calling";
   case SNUG_GPU_CALL_FAILED:
     return "the handler of one of the module's calls failed";
+  case SNUG_GPU_BLAS_FAILED:
+    return "cuBLASLt failed: set CUBLASLT_LOG_LEVEL=1 to see why, or SNUG_CUBLAS=0 to do without it";
   case SNUG_GPU_SOLVER_ERROR + SOLVER_ALLOCATION_FAILED:
     return "too little free GPU memory to start cuSOLVER";
   case SNUG_GPU_DRIVER_ERROR + CUDA_ERROR_OUT_OF_MEMORY:

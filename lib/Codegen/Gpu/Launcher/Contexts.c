@@ -18,6 +18,18 @@ void __cxa_finalize(void *owner);
 static bool isExiting;
 static void noteExit(void *unused) { isExiting = true; }
 
+void *snugOpenLibrary(const char *newer, const char *older) {
+  void *found = NULL;
+  for (int attempt = 0; !found && attempt < 4; ++attempt)
+    found = dlopen(attempt % 2 ? older : newer, RTLD_NOW | (attempt < 2 ? RTLD_NOLOAD : 0));
+  return found;
+}
+
+bool snugIsTurnedOff(const char *variable) {
+  const char *setting = getenv(variable);
+  return setting && strcmp(setting, "0") == 0;
+}
+
 static int openDriver(void) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW);
   if (!library)
@@ -73,6 +85,7 @@ static int load(struct Loaded *loaded) {
   }
   if (program->callsSolver)
     TRY(snugStartSolver(loaded));
+  snugChooseProducts(loaded);
   return snugBuildGraphs(loaded);
 }
 
@@ -89,6 +102,7 @@ static void unload(struct Loaded *loaded, bool isAlive) {
   if (inDriver && loaded->follower)
     snugDriver.cuStreamSynchronize(loaded->follower);
   snugFreeGraphs(loaded, inDriver);
+  snugFreeProducts(loaded, inDriver);
   if (inDriver) {
     snugStopSolver(loaded);
     if (loaded->module)

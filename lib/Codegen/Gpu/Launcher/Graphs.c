@@ -225,8 +225,7 @@ static void discard(struct Graph *graph, bool inDriver) {
 
 int snugBuildGraphs(struct Loaded *loaded) {
   const struct SnugGpuProgram *program = loaded->program;
-  const char *setting = getenv("SNUG_CUDA_GRAPHS");
-  if (program->graphCount == 0 || (setting && strcmp(setting, "0") == 0))
+  if (program->graphCount == 0 || snugIsTurnedOff("SNUG_CUDA_GRAPHS"))
     return SNUG_GPU_OK;
   if (!(loaded->graphs = calloc((size_t)program->graphCount, sizeof *loaded->graphs)))
     return SNUG_GPU_NO_HOST_MEMORY;

@@ -21,6 +21,7 @@ enum SnugGpuCommand {
   SNUG_GPU_CALL,    ///< block
   SNUG_GPU_GRAPH,   ///< The number of a block that holds only the commands above, and so can be a CUDA graph.
   SNUG_GPU_SOLVE,   ///< A `SnugGpuSolve`.
+  SNUG_GPU_PRODUCT, ///< A `SnugGpuProductCall`; the block that runs in place of cuBLASLt, and the one that follows it
   SNUG_GPU_HANDLE,  ///< call, count of arguments, then a place for each argument and each result
   SNUG_GPU_COPY,    ///< place to, place from, bytes; nothing happens if they are the same
   SNUG_GPU_ALIGNED, ///< place, alignment; fails unless it is aligned
@@ -75,6 +76,35 @@ struct SnugGpuSolve {
   int64_t strides[SNUG_GPU_OPERANDS];
 };
 
+/// The arrays of `RESULT = LEFT_FACTOR * RIGHT_FACTOR + ADDEND`.
+enum SnugGpuMatrix { SNUG_GPU_LEFT_FACTOR, SNUG_GPU_RIGHT_FACTOR, SNUG_GPU_ADDEND, SNUG_GPU_RESULT, SNUG_GPU_MATRICES };
+
+/// Of a matrix as it lies in memory, by columns.
+struct SnugGpuLayout {
+  int64_t type, isTransposed, rows, columns, pitch, batchStride;
+};
+
+struct SnugGpuProduct {
+  /// The types are in cuBLASLt's numbers.
+  int64_t computeType, scaleType, batch, hasAddend, workBytes;
+  struct SnugGpuLayout layouts[SNUG_GPU_MATRICES];
+};
+
+enum { SNUG_GPU_SHIFTS = 2 };
+
+struct SnugGpuProductCall {
+  int64_t product;
+  struct SnugGpuPlace work;
+  struct {
+    struct SnugGpuPlace start;
+    /// It lies `bytes` further for each unit of these.
+    struct {
+      struct SnugGpuPlace counter;
+      int64_t bytes;
+    } shifts[SNUG_GPU_SHIFTS];
+  } matrices[SNUG_GPU_MATRICES];
+};
+
 /// What `NAME_run` returns. An error of the driver or of cuSOLVER is added to one of the last two.
 enum SnugGpuStatus {
   SNUG_GPU_OK,
@@ -86,6 +116,7 @@ enum SnugGpuStatus {
   SNUG_GPU_SOLVER_WANTS_MORE,
   SNUG_GPU_NO_HANDLER,
   SNUG_GPU_CALL_FAILED,
+  SNUG_GPU_BLAS_FAILED,
   SNUG_GPU_SOLVER_ERROR = 900,
   SNUG_GPU_DRIVER_ERROR = 1000
 };
@@ -100,7 +131,9 @@ struct SnugGpuProgram {
   const int64_t *commands;
   /// The block of each graph.
   const int64_t *graphs;
-  int64_t entryCount, constantBytes, graphCount, counterCount, mostParameters, firstCommand, callsSolver, makesCalls;
+  const struct SnugGpuProduct *products;
+  int64_t productCount, entryCount, constantBytes, graphCount, counterCount, mostParameters, firstCommand, callsSolver,
+      makesCalls;
 };
 
 typedef int SnugGpuHandler(void *context, int call, void *const *arguments, void *const *results, void *stream);

@@ -25,19 +25,9 @@ static int solverStatusOf(cusolverStatus_t status) {
 
 static void *library;
 
-/// One that the process has loaded already is the one that suits its other CUDA libraries.
-static void *openLibrary(void) {
-  static const char *const names[] = {"libcusolver.so.12", "libcusolver.so.11"};
-  enum { COUNT = sizeof names / sizeof *names };
-  void *found = NULL;
-  for (int attempt = 0; !found && attempt < 2 * COUNT; ++attempt)
-    found = dlopen(names[attempt % COUNT], RTLD_NOW | (attempt < COUNT ? RTLD_NOLOAD : 0));
-  return found;
-}
-
 int snugStartSolver(struct Loaded *loaded) {
   if (!library) {
-    void *opened = openLibrary();
+    void *opened = snugOpenLibrary("libcusolver.so.12", "libcusolver.so.11");
 #define FIND(name, ...)                                                                                                \
   if (!opened || !(solver.name = (cusolverStatus_t (*)(__VA_ARGS__))dlsym(opened, #name)))                             \
     return SNUG_GPU_NO_SOLVER;

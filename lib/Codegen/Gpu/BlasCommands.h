@@ -1,0 +1,15 @@
+//===- BlasCommands.h - The launcher's command for a call to cuBLASLt -----===//
+
+#pragma once
+
+#include "Commands.h"
+
+#include "snug/Target/GpuSchedule.h"
+
+namespace snug {
+
+/// It has no blocks yet. Nothing if only the GPU knows where a matrix starts. Adds to `products`, unless it is there.
+std::optional<Command> productCommand(const BlasCall &call, llvm::function_ref<Place(GpuBinding)> placeOf,
+                                      std::vector<SnugGpuProduct> &products);
+
+} // namespace snug

@@ -12,6 +12,7 @@ import pytest
 from emulation import emulated  # noqa: F401
 from gpu_check.bundle import difference
 from gpu_check.programs import PROGRAMS, TYPES, Program, attention, causal, gradient
+from random_chains import random_chain
 
 TYPE_NAMES = {"f4": "f32", "f2": "f16", "V2": "bf16", "c8": "c64"}
 
@@ -46,6 +47,11 @@ def total(counts, *keys):
 def test_agrees_with_the_interpreter(snug, name, sm):
     report, _ = check(snug, PROGRAMS[name], sm)
     assert sm != 89 or sum("chain" in kernel["kind"] for kernel in report["kernels"]) == PROGRAMS[name].chains
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SNUG_RANDOM_CHAINS", 12))))
+def test_random_programs_agree_with_the_interpreter(snug, seed):
+    check(snug, random_chain(seed), [75, 86, 89, 90][seed % 4])
 
 
 @pytest.mark.parametrize("sm", [75, 86, 89, 90])

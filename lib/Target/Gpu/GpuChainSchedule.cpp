@@ -50,7 +50,9 @@ int64_t registersOf(const ChainSize::Pass &pass, const ChainTiles &tiles) {
       kBaseRegisters + planes * elements + rows * (pass.rowWords + ceilDiv(pass.listWords, kLanesPerRow));
   for (const ChainSize::Product &sum : pass.sums)
     registers += rows * roundUp(sum.extent, kChainAcrossGrain) / kLanesPerRow;
-  return registers + 3 * pass.columnWords;
+  // Each of a thread's copies has an address and a bound.
+  int64_t copies = tiles.columns * lineBytes(pass.matrices) / kGpuVectorBytes / tiles.threads();
+  return registers + 3 * pass.columnWords + std::max<int64_t>(3 * (copies - 8), 0);
 }
 
 class ChainModel {

@@ -40,7 +40,8 @@ IrValues WarpTile::readWidened(const Slab &slab, Index element) {
 
 Share WarpTile::multiplyInLanes(const Slab &left, const Slab &right, int terms) {
   Variables sums(p.ir(), IrValues(rows * columns, p.constant(DType::F32, 0)));
-  int unrolled = std::gcd(terms, kUnrolledProducts / (rows * columns));
+  // In straight-line code the sums would sink to their uses, and all their factors would wait in registers.
+  int unrolled = std::gcd(terms / 2, kUnrolledProducts / (rows * columns));
   p.loop(terms / unrolled, [&](Index trip) {
     IrValues values = sums.get();
     for (int term = 0; term < unrolled; term += kRun) {

@@ -125,6 +125,8 @@ private:
       description.sm ? offerCusolver() : offerWheelLapack();
     if (description.usesCublas)
       offerCublas();
+    if (description.usesCudnn)
+      offerCudnn();
     if (description.sm)
       call(gpuEngine(*library), description.signature, 0);
     else

@@ -18,7 +18,6 @@
 #include <llvm/Support/SaveAndRestore.h>
 
 #include <bit>
-#include <cmath>
 
 namespace snug {
 namespace {
@@ -40,7 +39,14 @@ constexpr double kSteep = 1.15;
 constexpr int64_t kLeastHalvedTarget = 512 * kMiB;
 
 /// No estimate says what a kernel loses with less workspace, but such a plan must not pass for as fast.
-constexpr double kHalvedWorkspaceCost = 0.05;
+constexpr double kCrampedCost = 0.2;
+
+double workspaceBytesOf(const Program &program) {
+  double bytes = 0;
+  for (const Buffer &buffer : program.buffers)
+    bytes += buffer.purpose == Purpose::Workspace ? double(buffer.bytes) : 0;
+  return bytes;
+}
 
 int64_t nextSizeBelow(int64_t bytes) {
   auto power = int64_t(std::bit_floor(uint64_t(std::max<int64_t>(bytes - 1, 1))));
@@ -149,12 +155,12 @@ private:
           });
       return bytesOf(plan);
     };
-    int64_t roomy = place(kNoLimit);
-    if (roomy <= target || draft.peakBytes > target || !estimator.processor.isDevice)
+    if (place(kNoLimit) <= target || draft.peakBytes > target || !estimator.processor.isDevice)
       return plan;
+    double roomy = workspaceBytesOf(plan.program);
     if (place((target - draft.peakBytes) / 2) > target)
       place(0);
-    plan.seconds *= 1 + kHalvedWorkspaceCost * std::max(std::log2(double(roomy) / double(bytesOf(plan) + 1)), 0.0);
+    plan.seconds *= 1 + kCrampedCost * (roomy - workspaceBytesOf(plan.program)) / std::max(roomy, 1.0);
     return plan;
   }
 

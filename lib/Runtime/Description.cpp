@@ -77,6 +77,14 @@ static bool fromJSON(const json::Value &value, ExternalCall &call, json::Path pa
          fields.map("has_effect", call.hasEffect) && fields.map("working_bytes", call.workingBytes);
 }
 
+static bool callsVendor(const Program &program, bool convolves) {
+  return program.target.processor == &kCudaGpu && llvm::any_of(program.kernels, [&](const Kernel &kernel) {
+           bool contracts = std::holds_alternative<ContractionKernel>(kernel.body);
+           std::optional<VendorCall> call = contracts ? scheduleForGpu(kernel, program.target).vendor : std::nullopt;
+           return call && call->convolution.has_value() == convolves;
+         });
+}
+
 Description describe(const Program &program, std::string name, std::string cpu) {
   std::vector<const Buffer *> largest;
   for (const Buffer &buffer : program.buffers)
@@ -99,10 +107,8 @@ Description describe(const Program &program, std::string name, std::string cpu) 
           std::move(buffers),
           llvm::any_of(program.kernels,
                        [](const Kernel &kernel) { return std::holds_alternative<LapackKernel>(kernel.body); }),
-          program.target.processor == &kCudaGpu && llvm::any_of(program.kernels, [&](const Kernel &kernel) {
-            return std::holds_alternative<ContractionKernel>(kernel.body) &&
-                   scheduleForGpu(kernel, program.target).blas;
-          })};
+          callsVendor(program, /*convolves=*/false),
+          callsVendor(program, /*convolves=*/true)};
 }
 
 json::Object toJson(const Description &description) {
@@ -120,6 +126,7 @@ json::Object toJson(const Description &description) {
                       {"calls", callsToJson(description.signature.calls)},
                       {"calls_lapack", description.callsLapack},
                       {"uses_cublas", description.usesCublas},
+                      {"uses_cudnn", description.usesCudnn},
                       {"total_bytes", description.footprint.totalBytes()},
                       {"buffers", json::Array(description.buffers)}};
   for (auto [key, member] : kTotals)
@@ -145,7 +152,8 @@ Description parseDescription(std::string_view text, const std::string &fileName)
                fields.map("aliases", signature.aliases) && value.getAsObject()->getArray("buffers") &&
                fields.mapOptional("calls", signature.calls) &&
                fields.mapOptional("calls_lapack", description.callsLapack) &&
-               fields.mapOptional("uses_cublas", description.usesCublas);
+               fields.mapOptional("uses_cublas", description.usesCublas) &&
+               fields.mapOptional("uses_cudnn", description.usesCudnn);
   for (auto [key, member] : kTotals)
     valid = valid && fields.map(key, description.footprint.*member);
   if (!valid)

@@ -30,4 +30,6 @@ void offerCusolver() { offerCudaLibrary({"libcusolver.so.12", "libcusolver.so.11
 
 void offerCublas() { offerCudaLibrary({"libcublasLt.so.13", "libcublasLt.so.12"}); }
 
+void offerCudnn() { offerCudaLibrary({"libcudnn.so.9"}); }
+
 } // namespace snug

@@ -40,7 +40,7 @@ Paths cudaFolders() {
   Paths folders;
   // CUDA 13's wheels share a folder; CUDA 12's have one each.
   for (const fs::path &packages : pythonPackageFolders())
-    for (const char *wheel : {"cu13", "cuda_nvcc", "cusolver", "cublas"})
+    for (const char *wheel : {"cu13", "cuda_nvcc", "cusolver", "cublas", "cudnn"})
       folders.push_back(packages / "nvidia" / wheel);
   std::error_code ignored;
   if (auto ptxas = llvm::sys::findProgramByName("ptxas"))

@@ -72,6 +72,8 @@ class Library:
             _provide_lapack()
         if self.description.get("uses_cublas"):
             _cuda.provide_library("cublas", "libcublasLt.so.13", "libcublasLt.so.12")
+        if self.description.get("uses_cudnn"):
+            _cuda.provide_library("cudnn", "libcudnn.so.9")
         self.arguments = [Port.from_json(port) for port in self.description["arguments"]]
         self.outputs = [Port.from_json(port) for port in self.description["outputs"]]
         self.temp_bytes: int = self.description["temp_bytes"]

@@ -21,8 +21,12 @@ def test_the_declarations_match_the_toolkits():
     Path("check.c").write_text("""#include <cuda.h>
 #include <cusolverDn.h>
 #include <cublasLt.h>
+#include <cudnn.h>
 #include "Cusolver.h"
 #include "CublasLt.h"
+#include "Cudnn.h"
+#define CHECK_DNN(name, ...) cudnnStatus_t (*checked_##name)(__VA_ARGS__) = name;
+SNUG_DNN_CALLS(CHECK_DNN)
 #define CHECK_BLAS(name, ...) cublasStatus_t (*checked_##name)(__VA_ARGS__) = name;
 SNUG_BLAS_CALLS(CHECK_BLAS)
 #define CHECK(name, ...) CUresult (*checked_##name)(__VA_ARGS__) = name;
@@ -46,7 +50,7 @@ SNUG_SOLVER_ROUTINES(AS_Z, cuDoubleComplex, double)
 
 
 def test_the_constants_and_structures_match_the_toolkits():
-    own = "".join((LAUNCHER / name).read_text() for name in ("Driver.h", "Cusolver.h", "CublasLt.h"))
+    own = "".join((LAUNCHER / name).read_text() for name in ("Driver.h", "Cusolver.h", "CublasLt.h", "Cudnn.h"))
     facts = re.findall(r"(CU[A-Z_\d]+) = \d", own) + re.findall(r"(CU[A-Z_]+_MODE_\w+)", own)
     members = {
         "CUDA_KERNEL_NODE_PARAMS": ["func", "gridDimX", "blockDimX", "sharedMemBytes", "kernelParams", "ctx"],
@@ -56,10 +60,10 @@ def test_the_constants_and_structures_match_the_toolkits():
     for structure, names in members.items():
         facts += f"sizeof({structure})", *(f"offsetof({structure}, {name})" for name in names)
     lines = "".join(f'printf("{fact} %d\\n", (int){fact});' for fact in facts)
-    includes = '#include <stdio.h>\n#include "Cusolver.h"\n#include "CublasLt.h"'
+    includes = '#include <stdio.h>\n#include "Cusolver.h"\n#include "CublasLt.h"\n#include "Cudnn.h"'
     Path("facts.c").write_text(f"{includes}\nint main(void) {{ {lines} }}")
     printed = []
-    for headers in [], ["-include", "cuda.h", "-include", "cusolverDn.h", "-include", "cublasLt.h"]:
+    for headers in [], ["-include", "cuda.h", "-include", "cusolverDn.h", "-include", "cublasLt.h", "-include", "cudnn.h"]:
         compile_c("-I", LAUNCHER, *headers, "facts.c", "-o", "facts")
         printed.append(subprocess.check_output(["./facts"], text=True))
     assert printed[0] == printed[1] and len(facts) > 25

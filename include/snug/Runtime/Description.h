@@ -27,7 +27,7 @@ struct Description {
   Footprint footprint;
   /// The largest buffers in the arena.
   llvm::json::Array buffers;
-  bool callsLapack = false, usesCublas = false;
+  bool callsLapack = false, usesCublas = false, usesCudnn = false;
 };
 
 Description describe(const Program &program, std::string name, std::string cpu);

@@ -10,5 +10,6 @@ void offerWheelLapack();
 /// Each loads that of NVIDIA's wheel or toolkit, unless the loader finds one by itself.
 void offerCusolver();
 void offerCublas();
+void offerCudnn();
 
 } // namespace snug

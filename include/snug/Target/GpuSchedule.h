@@ -264,8 +264,18 @@ struct SolverCall {
   std::vector<Copy> before, after;
 };
 
-/// cuBLASLt's `result = left * right + addend`, in its column-major terms.
-struct BlasCall {
+/// cuBLASLt's `result = left * right + addend`, in its column-major terms; or else cuDNN's convolution.
+struct VendorCall {
+  /// Each array is dense, with its channels last. `left` is the image. `right` is the filter and `result` the output,
+  /// or, for the filter's gradient, the other way round.
+  struct Convolution {
+    struct Side {
+      int64_t image = 0, output = 0, taps = 0, padding = 0, stride = 1, dilation = 1;
+    };
+    bool makesFilter = false;
+    int64_t images = 1, channels = 0, features = 0;
+    Side sides[2];
+  };
   struct Matrix {
     GpuBinding start;
     /// It starts this many bytes further for each unit of the integer in a slot, such as a loop's index.
@@ -279,10 +289,10 @@ struct BlasCall {
   int64_t batch = 1, rows = 0, columns = 0, terms = 0;
   Matrix left, right, result;
   std::optional<Matrix> addend;
-  /// From the start of the workspace.
-  int64_t workBytes = 0;
-  /// It stands for this many of the first passes. The others follow it alone.
-  size_t replacedPasses = 0;
+  std::optional<Convolution> convolution;
+  int64_t workOffset = 0, workBytes = 0;
+  /// It stands for the first passes. The next ones come before it, and the rest after it.
+  size_t replacedPasses = 0, passesBefore = 0;
 };
 
 /// The launcher skips to a multiple of this in a library's workspace.
@@ -294,7 +304,7 @@ struct GpuSchedule {
   /// It comes before the passes.
   std::optional<SolverCall> solver;
   /// It serves where the library is present and has a kernel for it.
-  std::optional<BlasCall> blas;
+  std::optional<VendorCall> vendor;
   std::vector<GpuPass> passes;
   /// The passes run this many times over, and are told which round it is.
   int64_t rounds = 1;

@@ -51,7 +51,8 @@ void addKinds(const LaunchPlan &plan, ArrayRef<ResidentStep> steps, std::set<std
 
 std::string kindOf(const LaunchPlan &plan, const Entry &entry) {
   if (entry.function >= 0)
-    return (entry.yieldsToBlas ? "cuBLASLt or " : "") + describe(plan.passOf(plan.functions[entry.function]));
+    return (entry.yieldsTo.empty() ? "" : entry.yieldsTo + " or ") +
+           describe(plan.passOf(plan.functions[entry.function]));
   std::set<std::string> kinds;
   addKinds(plan, entry.steps, kinds);
   return "resident: " + llvm::join(kinds, ", ");

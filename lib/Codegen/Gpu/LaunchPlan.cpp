@@ -2,10 +2,10 @@
 
 #include "LaunchPlan.h"
 
-#include "BlasCommands.h"
 #include "LoopForms.h"
 #include "NarrowSlots.h"
 #include "SolverCommands.h"
+#include "VendorCommands.h"
 
 #include "snug/Support/Arithmetic.h"
 #include "snug/Support/Error.h"
@@ -238,9 +238,12 @@ private:
     auto placeOfBinding = [&](GpuBinding binding) { return placeOf(step, binding); };
     if (schedule.solver)
       addSolverCommands(*schedule.solver, placeOfBinding, commands);
-    Commands own = launchesOf(step, 0, schedule.blas ? schedule.blas->replacedPasses : schedule.passes.size());
-    if (auto product = schedule.blas ? productCommand(*schedule.blas, placeOfBinding, plan.products) : std::nullopt) {
-      product->blocks = {std::move(own), launchesOf(step, schedule.blas->replacedPasses, schedule.passes.size())};
+    Commands own = launchesOf(step, 0, schedule.vendor ? schedule.vendor->replacedPasses : schedule.passes.size());
+    if (auto product =
+            schedule.vendor ? productCommand(*schedule.vendor, placeOfBinding, plan.products) : std::nullopt) {
+      size_t before = schedule.vendor->replacedPasses, after = before + schedule.vendor->passesBefore;
+      product->blocks = {std::move(own), launchesOf(step, before, after),
+                         launchesOf(step, after, schedule.passes.size())};
       commands.push_back(std::move(*product));
     } else {
       llvm::move(own, std::back_inserter(commands));
@@ -259,7 +262,8 @@ private:
       if (isNew)
         plan.entries.push_back(
             {entryName(describe(pass)), step.source, call.function, pass.grid, pass.block, pass.sharedBytes});
-      plan.entries[known->second].yieldsToBlas |= schedule.blas && number == 0;
+      if (schedule.vendor && number == 0)
+        plan.entries[known->second].yieldsTo = schedule.vendor->convolution ? "cuDNN" : "cuBLASLt";
       if (schedule.rounds > 1)
         call.places.push_back(counter);
       round.push_back(launch(known->second, call.places));

@@ -50,7 +50,8 @@ struct Entry {
   int64_t grid = 1;
   int block = kGpuBlockSize;
   int64_t sharedBytes = 0;
-  bool yieldsToBlas = false;
+  /// A library that runs in its place where it can.
+  std::string yieldsTo;
   /// For a resident entry. Every place in the steps is an offset from a parameter, or the counter of a loop inside.
   std::vector<ResidentStep> steps;
   std::vector<Place> parameters;

@@ -203,6 +203,20 @@ ExprId append(std::vector<Expr> &exprs, Expr expr) {
 
 } // namespace
 
+ExprId appendDenseIndex(std::vector<Expr> &exprs, ArrayRef<Axis> axes, const AxisList &order) {
+  Expr index{.kind = ExprKind::Linear, .axes = bitsOf(order), .min = 0};
+  int64_t stride = 1;
+  for (int axis : llvm::reverse(order)) {
+    int64_t extent = axes[axis].extent;
+    index.operands.push_back(
+        append(exprs, {.kind = ExprKind::Axis, .value = axis, .axes = bitsOf(axis), .min = 0, .max = extent - 1}));
+    index.coefficients.push_back(stride);
+    stride *= extent;
+  }
+  index.max = stride - 1;
+  return append(exprs, index);
+}
+
 void GpuScheduler::schedule(const LoopKernel &loop, const BoundSlots &slots) {
   ArrayRef<Axis> axes = loop.axes;
   AxisList colliding;
@@ -300,18 +314,7 @@ void GpuScheduler::finishSplit(const LoopKernel &whole, const AxisList &order, i
 
   AxisList layout{splitAxis};
   llvm::append_range(layout, order);
-  Expr index{.kind = ExprKind::Linear, .min = 0};
-  int64_t stride = 1;
-  for (int axis : llvm::reverse(layout)) {
-    int64_t extent = finish.axes[axis].extent;
-    Expr counter{.kind = ExprKind::Axis, .value = axis, .axes = uint64_t(1) << axis, .min = 0, .max = extent - 1};
-    index.axes |= counter.axes;
-    index.operands.push_back(append(finish.exprs, counter));
-    index.coefficients.push_back(stride);
-    stride *= extent;
-  }
-  index.max = stride - 1;
-  ExprId indexId = append(finish.exprs, index);
+  ExprId indexId = appendDenseIndex(finish.exprs, finish.axes, layout);
 
   auto slot = int64_t(slots.slots.size());
   for (Reduction &reduction : llvm::reverse(finish.reductions))
@@ -321,7 +324,7 @@ void GpuScheduler::finishSplit(const LoopKernel &whole, const AxisList &order, i
                                     .type = slots.slots[slot].type,
                                     .value = slot,
                                     .operands = {indexId},
-                                    .axes = index.axes});
+                                    .axes = bitsOf(layout)});
     }
   schedule(finish, slots);
 }

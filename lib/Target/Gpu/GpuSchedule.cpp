@@ -66,9 +66,9 @@ GpuSchedule scheduleForGpu(const Kernel &kernel, const Target &target) {
         else if constexpr (!std::is_same_v<Body, OpaqueKernel>)
           scheduler.schedule(body);
         if constexpr (std::is_same_v<Body, ContractionKernel>)
-          scheduler.offerToBlas(body);
+          scheduler.offerToVendor(body);
         scheduler.result.needsHost =
-            std::is_same_v<Body, OpaqueKernel> || std::is_same_v<Body, LapackKernel> || scheduler.result.blas;
+            std::is_same_v<Body, OpaqueKernel> || std::is_same_v<Body, LapackKernel> || scheduler.result.vendor;
       },
       kernel.body);
   if (int64_t &bytes = scheduler.result.workspaceBytes; bytes > 0)

@@ -16,6 +16,8 @@ struct BoundSlots {
   BoundSlots read() const;
 };
 
+struct PlainSum;
+
 /// Gathers the passes and the workspace of one kernel.
 class GpuScheduler {
 public:
@@ -24,7 +26,7 @@ public:
   void schedule(const LoopKernel &loop, const BoundSlots &slots);
   void schedule(const ContractionKernel &contraction);
   /// Follows `schedule`.
-  void offerToBlas(const ContractionKernel &contraction);
+  void offerToVendor(const ContractionKernel &contraction);
   void schedule(const ChainKernel &chain);
   void schedule(const SortKernel &sort, const BoundSlots &inputs, const BoundSlots &outputs);
   void schedule(const ScanKernel &scan, const BoundSlots &inputs, const BoundSlots &outputs);
@@ -50,6 +52,14 @@ private:
 
   /// Adds the passes that take a Jacobi SVD's vectors from the workspace to the kernel's results.
   void finishJacobiSvd(const LapackKernel &lapack, const BoundSlots &left, const BoundSlots &right);
+
+  /// See Vendor/Vendor.h.
+  void offerProduct(const ContractionKernel &contraction, PlainSum sum);
+  void offerConvolution(const ContractionKernel &contraction, PlainSum sum);
+  /// Gives the library its workspace.
+  void accept(VendorCall call, int64_t factorBytes);
+  bool canMapInPlace(int64_t terms) const;
+  void mapInPlace(const ContractionKernel &contraction, const PlainSum &sum);
 
   int64_t multiprocessors() const;
   /// Enough to hide the latency of memory on every multiprocessor.
@@ -78,6 +88,9 @@ struct FactorWork {
 
 /// Whether `cp.async` can bring the tile's runs as they are.
 bool copiesAsIs(const FactorTile &tile, ArrayRef<Expr> exprs, ArrayRef<Slot> slots, const GpuModel &gpu);
+
+/// The index into an array that has the axes of `order` as its dimensions.
+ExprId appendDenseIndex(std::vector<Expr> &exprs, ArrayRef<Axis> axes, const AxisList &order);
 
 /// The largest power of two up to `limit` that divides `extent`.
 int dividingPowerOfTwo(int64_t extent, int64_t limit);

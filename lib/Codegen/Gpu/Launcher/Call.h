@@ -40,10 +40,11 @@ struct Loaded {
   struct Graph *graphs;
   /// cuSOLVER's handle, and the settings of its two Jacobi methods.
   void *solver, *eigenSettings, *svdSettings;
-  /// cuBLASLt's handle, and what it has chosen for each product.
-  void *blas;
+  /// The handles of cuBLASLt and cuDNN, and what each holds for the program's products.
+  void *blas, *dnn;
   struct Product *products;
-  /// Guards the event, the graphs and the solver.
+  struct Convolution *convolutions;
+  /// Guards the event, the graphs, the solver and cuDNN's handle.
   pthread_mutex_t lock;
 };
 
@@ -108,6 +109,13 @@ static inline CUdeviceptr valueOf(const struct Call *call, const struct SnugGpuP
   return place->offset;
 }
 
+static inline int64_t countProducts(const struct SnugGpuProgram *program, bool convolutions) {
+  int64_t count = 0;
+  for (int64_t i = 0; i < program->productCount; ++i)
+    count += (program->products[i].convolution.images > 0) == convolutions;
+  return count;
+}
+
 /// Contexts.c: the program in the thread's context, loaded now if need be.
 int snugFindLoaded(const struct SnugGpuProgram *program, struct Loaded **found);
 /// One that the process has loaded already comes first, since it suits its other CUDA libraries.
@@ -125,8 +133,14 @@ void snugFreeGraphs(struct Loaded *loaded, bool inDriver);
 /// Products.c. A product that cuBLASLt is not there for, or will not make, is left out.
 void snugChooseProducts(struct Loaded *loaded);
 bool snugHasProduct(const struct Loaded *loaded, int64_t number);
-int snugMultiply(const struct Call *call, const struct SnugGpuProductCall *operands);
+int snugMultiply(const struct Call *call, int64_t number, void *const *arrays, void *work);
 void snugFreeProducts(struct Loaded *loaded, bool inDriver);
+
+/// Convolutions.c: the same for cuDNN.
+void snugChooseConvolutions(struct Loaded *loaded);
+bool snugHasConvolution(const struct Loaded *loaded, int64_t number);
+int snugConvolve(const struct Call *call, int64_t number, void *const *arrays, void *work);
+void snugFreeConvolutions(struct Loaded *loaded, bool inDriver);
 
 /// Solver.c
 int snugStartSolver(struct Loaded *loaded);

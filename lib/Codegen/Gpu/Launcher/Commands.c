@@ -67,11 +67,23 @@ static int runGraph(const struct Call *call, int64_t number) {
 
 static int runProduct(const struct Call *call, const struct Command *command) {
   const struct SnugGpuProductCall *operands = (const struct SnugGpuProductCall *)command->operands;
-  const int64_t *blocks = (const int64_t *)(operands + 1);
-  if (!snugHasProduct(call->loaded, operands->product))
+  const int64_t *blocks = (const int64_t *)(operands + 1), number = operands->product;
+  bool isConvolution = call->loaded->program->products[number].convolution.images > 0;
+  if (!(isConvolution ? snugHasConvolution : snugHasProduct)(call->loaded, number))
     return runBlock(call, blocks[0]);
-  TRY(snugMultiply(call, operands));
-  return runBlock(call, blocks[1]);
+  void *arrays[SNUG_GPU_MATRICES];
+  for (int matrix = 0; matrix < SNUG_GPU_MATRICES; ++matrix) {
+    CUdeviceptr address = valueOf(call, &operands->matrices[matrix].start);
+    for (int i = 0; i < SNUG_GPU_SHIFTS; ++i)
+      address +=
+          valueOf(call, &operands->matrices[matrix].shifts[i].counter) * operands->matrices[matrix].shifts[i].bytes;
+    arrays[matrix] = (void *)address;
+  }
+  CUdeviceptr work = valueOf(call, &operands->work);
+  TRY(runBlock(call, blocks[1]));
+  TRY((isConvolution ? snugConvolve : snugMultiply)(call, number, arrays,
+                                                    (void *)(work + -work % SNUG_GPU_WORK_ALIGNMENT)));
+  return runBlock(call, blocks[2]);
 }
 
 static int copy(const struct Call *call, const struct Command *command) {
@@ -192,8 +204,8 @@ const char *snugGpuError(const struct SnugGpuProgram *program, int status) {
     return "the module makes calls: run it with a handler for them, through its run_calling";
   case SNUG_GPU_CALL_FAILED:
     return "the handler of one of the module's calls failed";
-  case SNUG_GPU_BLAS_FAILED:
-    return "cuBLASLt failed: set CUBLASLT_LOG_LEVEL=1 to see why, or SNUG_CUBLAS=0 to do without it";
+  case SNUG_GPU_PRODUCT_FAILED:
+    return "cuBLASLt or cuDNN failed: set SNUG_CUBLAS=0 and SNUG_CUDNN=0 to do without them";
   case SNUG_GPU_SOLVER_ERROR + SOLVER_ALLOCATION_FAILED:
     return "too little free GPU memory to start cuSOLVER";
   case SNUG_GPU_DRIVER_ERROR + CUDA_ERROR_OUT_OF_MEMORY:

@@ -86,6 +86,7 @@ static int load(struct Loaded *loaded) {
   if (program->callsSolver)
     TRY(snugStartSolver(loaded));
   snugChooseProducts(loaded);
+  snugChooseConvolutions(loaded);
   return snugBuildGraphs(loaded);
 }
 
@@ -103,6 +104,7 @@ static void unload(struct Loaded *loaded, bool isAlive) {
     snugDriver.cuStreamSynchronize(loaded->follower);
   snugFreeGraphs(loaded, inDriver);
   snugFreeProducts(loaded, inDriver);
+  snugFreeConvolutions(loaded, inDriver);
   if (inDriver) {
     snugStopSolver(loaded);
     if (loaded->module)

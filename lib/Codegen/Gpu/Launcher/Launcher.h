@@ -21,7 +21,7 @@ enum SnugGpuCommand {
   SNUG_GPU_CALL,    ///< block
   SNUG_GPU_GRAPH,   ///< The number of a block that holds only the commands above, and so can be a CUDA graph.
   SNUG_GPU_SOLVE,   ///< A `SnugGpuSolve`.
-  SNUG_GPU_PRODUCT, ///< A `SnugGpuProductCall`; the block that runs in place of cuBLASLt, and the one that follows it
+  SNUG_GPU_PRODUCT, ///< A `SnugGpuProductCall`; the blocks that run in place of the library, before it and after it
   SNUG_GPU_HANDLE,  ///< call, count of arguments, then a place for each argument and each result
   SNUG_GPU_COPY,    ///< place to, place from, bytes; nothing happens if they are the same
   SNUG_GPU_ALIGNED, ///< place, alignment; fails unless it is aligned
@@ -84,7 +84,19 @@ struct SnugGpuLayout {
   int64_t type, isTransposed, rows, columns, pitch, batchStride;
 };
 
+/// The left factor is the image. The right one is the filter and the result the output, or with `makesFilter` the other
+/// way round. Each is dense, with its channels last.
+struct SnugGpuConvolution {
+  int64_t makesFilter, images, channels, features;
+  /// Down, then across.
+  struct {
+    int64_t image, output, taps, padding, stride, dilation;
+  } sides[2];
+};
+
 struct SnugGpuProduct {
+  /// It is for cuDNN if it has any images.
+  struct SnugGpuConvolution convolution;
   /// The types are in cuBLASLt's numbers.
   int64_t computeType, scaleType, batch, hasAddend, workBytes;
   struct SnugGpuLayout layouts[SNUG_GPU_MATRICES];
@@ -116,7 +128,7 @@ enum SnugGpuStatus {
   SNUG_GPU_SOLVER_WANTS_MORE,
   SNUG_GPU_NO_HANDLER,
   SNUG_GPU_CALL_FAILED,
-  SNUG_GPU_BLAS_FAILED,
+  SNUG_GPU_PRODUCT_FAILED,
   SNUG_GPU_SOLVER_ERROR = 900,
   SNUG_GPU_DRIVER_ERROR = 1000
 };

@@ -34,7 +34,7 @@ static bool openBlas(void) {
   return isOpen = true;
 }
 
-#define BLAS(call) TRY(blas.call ? SNUG_GPU_BLAS_FAILED : SNUG_GPU_OK)
+#define BLAS(call) TRY(blas.call ? SNUG_GPU_PRODUCT_FAILED : SNUG_GPU_OK)
 #define SET(kind, object, attribute, type, value)                                                                      \
   BLAS(cublasLt##kind##SetAttribute(object, attribute, &(type){(type)(value)}, sizeof(type)))
 
@@ -61,46 +61,38 @@ static int choose(cublasLtHandle_t handle, const struct SnugGpuProduct *given, s
   cublasLtMatrixLayout_t *layouts = product->layouts;
   BLAS(cublasLtMatmulAlgoGetHeuristic(handle, product->operation, layouts[0], layouts[1], layouts[2], layouts[3],
                                       product->preference, 1, &product->choice, &found));
-  return found > 0 && product->choice.state == 0 ? SNUG_GPU_OK : SNUG_GPU_BLAS_FAILED;
+  return found > 0 && product->choice.state == 0 ? SNUG_GPU_OK : SNUG_GPU_PRODUCT_FAILED;
 }
 
 void snugChooseProducts(struct Loaded *loaded) {
   const struct SnugGpuProgram *program = loaded->program;
   cublasLtHandle_t handle = NULL;
-  if (program->productCount == 0 || snugIsTurnedOff("SNUG_CUBLAS") || !openBlas() || blas.cublasLtCreate(&handle) != 0)
+  if (countProducts(program, /*convolutions=*/false) == 0 || snugIsTurnedOff("SNUG_CUBLAS") || !openBlas() ||
+      blas.cublasLtCreate(&handle) != 0)
     return;
   loaded->blas = handle;
   loaded->products = calloc((size_t)program->productCount, sizeof *loaded->products);
   for (int64_t i = 0; loaded->products && i < program->productCount; ++i)
-    loaded->products[i].isChosen = choose(handle, &program->products[i], &loaded->products[i]) == SNUG_GPU_OK;
+    loaded->products[i].isChosen = program->products[i].convolution.images == 0 &&
+                                   choose(handle, &program->products[i], &loaded->products[i]) == SNUG_GPU_OK;
 }
 
 bool snugHasProduct(const struct Loaded *loaded, int64_t number) {
   return loaded->products && loaded->products[number].isChosen;
 }
 
-int snugMultiply(const struct Call *call, const struct SnugGpuProductCall *operands) {
-  const struct SnugGpuProduct *given = &call->loaded->program->products[operands->product];
-  const struct Product *product = &call->loaded->products[operands->product];
-  void *arrays[SNUG_GPU_MATRICES];
-  for (int matrix = 0; matrix < SNUG_GPU_MATRICES; ++matrix) {
-    CUdeviceptr address = valueOf(call, &operands->matrices[matrix].start);
-    for (int i = 0; i < SNUG_GPU_SHIFTS; ++i)
-      address +=
-          valueOf(call, &operands->matrices[matrix].shifts[i].counter) * operands->matrices[matrix].shifts[i].bytes;
-    arrays[matrix] = (void *)address;
-  }
+int snugMultiply(const struct Call *call, int64_t number, void *const *arrays, void *work) {
+  const struct SnugGpuProduct *given = &call->loaded->program->products[number];
+  const struct Product *product = &call->loaded->products[number];
   static const float singleOne = 1;
   static const double doubleOne = 1, zero = 0;
   static const int32_t integerOne = 1;
   const void *one = given->scaleType == CUDA_R_32F   ? (const void *)&singleOne
                     : given->scaleType == CUDA_R_64F ? (const void *)&doubleOne
                                                      : &integerOne;
-  CUdeviceptr work = valueOf(call, &operands->work);
   BLAS(cublasLtMatmul(call->loaded->blas, product->operation, one, arrays[0], product->layouts[0], arrays[1],
                       product->layouts[1], given->hasAddend ? one : &zero, arrays[2], product->layouts[2], arrays[3],
-                      product->layouts[3], &product->choice.algo, (void *)(work + -work % SNUG_GPU_WORK_ALIGNMENT),
-                      (size_t)given->workBytes, call->stream));
+                      product->layouts[3], &product->choice.algo, work, (size_t)given->workBytes, call->stream));
   return SNUG_GPU_OK;
 }
 

@@ -5,30 +5,17 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "StandIn.h"
+
 #include <cublasLt.h>
-#include <cuda.h>
 
-#include <algorithm>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
 #include <map>
-#include <stdexcept>
-#include <vector>
-
-extern "C" void dgemm_(const char *, const char *, const int *, const int *, const int *, const double *,
-                       const double *, const int *, const double *, const int *, const double *, double *, const int *);
 
 struct cublasLtContext {
   CUcontext context = nullptr;
 };
 
 namespace {
-
-void require(bool holds, const char *why) {
-  if (!holds)
-    throw std::runtime_error(why);
-}
 
 /// What any of the three kinds of descriptor holds.
 struct Descriptor {
@@ -63,46 +50,14 @@ cublasStatus_t set(void *handle, int attribute, const void *value, size_t bytes,
   return CUBLAS_STATUS_SUCCESS;
 }
 
-/// Calls `visit` with a value of the type.
-template <typename Visit> void withType(cudaDataType type, Visit visit) {
-  switch (type) {
-  case CUDA_R_16F:
-    return visit(__half());
-  case CUDA_R_16BF:
-    return visit(__nv_bfloat16());
-  case CUDA_R_32F:
-    return visit(float());
-  case CUDA_R_64F:
-    return visit(double());
-  case CUDA_R_8I:
-    return visit(int8_t());
-  case CUDA_R_32I:
-    return visit(int32_t());
-  default:
-    require(false, "an unknown type");
-  }
-}
-
-/// One member of a batch, between the device and dense columns of doubles.
+/// One member of a batch, between the device and dense columns.
 void transfer(const Descriptor &layout, const void *matrix, int64_t member, std::vector<double> &values, bool writes) {
+  require(layout.pitch >= layout.rows, "too small a pitch");
   values.resize(size_t(layout.rows) * layout.columns);
-  withType(layout.type, [&]<typename T>(T) {
-    std::vector<T> line(layout.rows);
-    for (int64_t column = 0; column < layout.columns; ++column) {
-      int64_t first = member * layout.get(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET) + column * layout.pitch;
-      CUdeviceptr address = reinterpret_cast<CUdeviceptr>(matrix) + first * sizeof(T);
-      require(address % 16 == 0 && layout.pitch >= layout.rows, "a misaligned matrix, or too small a pitch");
-      double *dense = &values[column * layout.rows];
-      if (writes) {
-        std::transform(dense, dense + layout.rows, line.begin(), [](double x) { return T(x); });
-        require(cuMemcpyHtoD(address, line.data(), line.size() * sizeof(T)) == CUDA_SUCCESS, "cannot write a matrix");
-      } else {
-        require(cuMemcpyDtoH(line.data(), address, line.size() * sizeof(T)) == CUDA_SUCCESS, "cannot read a matrix");
-        std::transform(line.begin(), line.end(), dense,
-                       [](T x) { return sizeof(T) == 2 ? double(float(x)) : double(x); });
-      }
-    }
-  });
+  for (int64_t column = 0; column < layout.columns; ++column) {
+    int64_t first = member * layout.get(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET) + column * layout.pitch;
+    transferLine(layout.type, matrix, first, {&values[column * layout.rows], size_t(layout.rows)}, writes);
+  }
 }
 
 /// The manual's table of types.
@@ -161,10 +116,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
                                               cublasLtMatmulPreference_t preference, int wanted,
                                               cublasLtMatmulHeuristicResult_t results[], int *found) {
-  const char *refused = std::getenv("SNUG_EMULATOR_REFUSE");
   *found = wanted > 0 && behind(a).type == behind(b).type && behind(c).type == behind(d).type &&
-           isSupported(behind(operation), behind(a).type, behind(d).type) &&
-           !(refused && std::strcmp(refused, __func__) == 0);
+           isSupported(behind(operation), behind(a).type, behind(d).type) && !isRefused(__func__);
   if (!*found)
     return CUBLAS_STATUS_NOT_SUPPORTED;
   auto bytes = uint64_t(behind(preference).get(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES));
@@ -177,13 +130,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                               const void *beta, const void *c, cublasLtMatrixLayout_t cLayout, void *d,
                               cublasLtMatrixLayout_t dLayout, const cublasLtMatmulAlgo_t *algo, void *workspace,
                               size_t workspaceBytes, cudaStream_t stream) try {
-  CUcontext current = nullptr;
-  require(cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == handle->context, "the handle is another context's");
-  auto work = reinterpret_cast<CUdeviceptr>(workspace);
-  require(workspaceBytes >= algo->data[0] && work % 256 == 0, "too small or misaligned a workspace");
-  // The whole workspace is spoilt, so that it shows if it overlaps anything.
-  require(workspaceBytes == 0 || cuMemsetD8Async(work, 0xff, workspaceBytes, stream) == CUDA_SUCCESS, "no workspace");
-  require(cuStreamSynchronize(stream) == CUDA_SUCCESS, "the stream has failed");
+  startCall(handle->context, stream, workspace, workspaceBytes, algo->data[0]);
+  require(reinterpret_cast<uintptr_t>(workspace) % 256 == 0, "a misaligned workspace");
 
   const Descriptor &left = behind(aLayout), &right = behind(bLayout), &result = behind(dLayout);
   bool turnsLeft = behind(operation).get(CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T;

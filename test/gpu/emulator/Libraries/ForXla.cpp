@@ -1,7 +1,7 @@
 //===- ForXla.cpp - What XLA's CUDA plug-in asks of NVIDIA's other libraries -===//
 //
-// It only needs to start. One library stands in for libcudart, libnvidia-ml and
-// libcudnn, none of which runs on another driver than NVIDIA's.
+// It only needs to start. One library stands in for libcudart and libnvidia-ml,
+// neither of which runs on another driver than NVIDIA's.
 //
 //===----------------------------------------------------------------------===//
 
@@ -41,16 +41,4 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *, void **) {
   constexpr int kNotSupported = 3;
   return kNotSupported;
 }
-
-// libcudnn
-
-int cudnnGetProperty(libraryPropertyType part, int *value) {
-  *value = part == MAJOR_VERSION ? 9 : 99;
-  return 0;
-}
-int cudnnCreate(void **handle) {
-  *handle = handle;
-  return 0;
-}
-int cudnnDestroy(void *) { return 0; }
 }

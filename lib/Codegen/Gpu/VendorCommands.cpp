@@ -1,6 +1,6 @@
-//===- BlasCommands.cpp - The launcher's command for a call to cuBLASLt ---===//
+//===- VendorCommands.cpp - The command for a call to cuBLASLt or cuDNN ---===//
 
-#include "BlasCommands.h"
+#include "VendorCommands.h"
 
 #include "Launcher/CublasLt.h"
 
@@ -20,17 +20,18 @@ static int64_t libraryType(DType type) {
                         : CUDA_R_32I;
 }
 
-static SnugGpuLayout layoutOf(const BlasCall::Matrix &matrix, DType type, int64_t rows, int64_t columns) {
+static SnugGpuLayout layoutOf(const VendorCall::Matrix &matrix, DType type, int64_t rows, int64_t columns) {
   if (matrix.isTransposed)
     std::swap(rows, columns);
   return {libraryType(type), matrix.isTransposed, rows, columns, matrix.pitch, matrix.batchStride};
 }
 
-std::optional<Command> productCommand(const BlasCall &call, llvm::function_ref<Place(GpuBinding)> placeOf,
+std::optional<Command> productCommand(const VendorCall &call, llvm::function_ref<Place(GpuBinding)> placeOf,
                                       std::vector<SnugGpuProduct> &products) {
-  const BlasCall::Matrix matrices[SNUG_GPU_MATRICES] = {call.left, call.right, call.addend.value_or(call.result),
-                                                        call.result};
-  SnugGpuProductCall operands{.work = call.workBytes > 0 ? placeOf({}) : Place{SNUG_GPU_NUMBER}};
+  const VendorCall::Matrix matrices[SNUG_GPU_MATRICES] = {call.left, call.right, call.addend.value_or(call.result),
+                                                          call.result};
+  SnugGpuProductCall operands{.work =
+                                  call.workBytes > 0 ? placeOf({.offset = call.workOffset}) : Place{SNUG_GPU_NUMBER}};
   for (auto [matrix, operand] : llvm::zip_equal(matrices, operands.matrices)) {
     operand.start = placeOf(matrix.start);
     for (auto &shift : operand.shifts)
@@ -55,6 +56,11 @@ std::optional<Command> productCommand(const BlasCall &call, llvm::function_ref<P
                                      layoutOf(matrices[1], call.factorType, call.terms, call.columns),
                                      layoutOf(matrices[2], call.resultType, call.rows, call.columns),
                                      layoutOf(matrices[3], call.resultType, call.rows, call.columns)}};
+  if (const auto &shape = call.convolution) {
+    product.convolution = {shape->makesFilter, shape->images, shape->channels, shape->features};
+    for (auto [to, from] : llvm::zip_equal(product.convolution.sides, shape->sides))
+      to = {from.image, from.output, from.taps, from.padding, from.stride, from.dilation};
+  }
   auto isSame = [&](const SnugGpuProduct &other) { return std::memcmp(&other, &product, sizeof product) == 0; };
   operands.product = llvm::find_if(products, isSame) - products.begin();
   if (operands.product == std::ssize(products))

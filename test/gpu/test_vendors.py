@@ -1,4 +1,4 @@
-"""Large plain products go to cuBLASLt, here a stand-in, and to snug's own kernels where it will not serve."""
+"""Large plain products and convolutions go to cuBLASLt and cuDNN, here stand-ins, and else to snug's own kernels."""
 
 import json
 import os
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from emulation import emulated  # noqa: F401
-from gpu_check.programs import Program
+from gpu_check.programs import Program, gradient
 
 SQUARES = "bf16[1024,1024] bf16[1024,1024]"
 
@@ -82,3 +82,51 @@ def test_the_workspace_shrinks_with_the_budget(snug):
     assert run(snug, program)[0]["temp_bytes"] > 512 << 10
     report, launched = run(snug, program, "--temp-limit", "100KiB")
     assert report["temp_bytes"] <= 100 << 10 and launched == []
+
+
+def convolution(strides=(1, 1), padding="SAME", dilation=(1, 1), layout="HWIO"):
+    numbers = "NHWC", layout, "NHWC"
+    return lambda x, w: jax.lax.conv_general_dilated(x, w, strides, padding, None, dilation, numbers)
+
+
+IMAGES = "bf16[4,60,66,64] bf16[3,3,64,128]"
+
+
+@pytest.mark.parametrize(
+    ("function", "parameters", "flags"),
+    [
+        (convolution(), IMAGES, []),
+        (convolution(layout="OHWI"), "f32[4,60,66,64] f32[128,3,5,64]", ["--tf32"]),
+        (convolution((2, 1), [(1, 1), (4, 4)], (1, 2)), "f16[5,61,66,64] f16[3,5,64,128]", []),
+        (lambda x, w, b: jax.nn.relu(convolution()(x, w / 4) + b), f"{IMAGES} bf16[128]", []),
+        (gradient(convolution()), f"{IMAGES} bf16[4,60,66,128]", []),
+        (lambda *xs: gradient(convolution((2, 2)))(*xs)[1], "bf16[4,121,131,64] bf16[3,3,64,128] bf16[4,61,66,128]", []),
+    ],
+)
+def test_plain_convolutions_go_to_the_library(snug, function, parameters, flags):
+    _, launched = run(snug, Program(function, parameters), *flags)
+    assert launched and not any("contraction" in name for name in launched)
+
+
+@pytest.mark.parametrize(
+    ("function", "parameters"),
+    [
+        (convolution(), "f32[4,60,66,64] f32[3,3,64,128]"),
+        (convolution((2, 2)), "bf16[4,120,132,64] bf16[3,3,64,128]"),
+        (lambda x, w: convolution()(x[:, :, 1:], w), IMAGES),
+        (lambda x, w: convolution()(x[:, :-1], w), IMAGES),
+        (lambda x, w: convolution()(x[:, ::-1], w), IMAGES),
+        (lambda x, w: convolution()(x.transpose(0, 2, 1, 3), w), IMAGES),
+        (lambda x, w: convolution()(jnp.where(jnp.arange(66)[:, None] < 50, x, 0), w), IMAGES),
+    ],
+    ids=["exact", "padded unevenly", "fewer columns", "fewer rows", "reversed", "transposed", "masked"],
+)
+def test_other_convolutions_keep_their_kernel(snug, function, parameters):
+    kernels = snug.json("report", "-", "--target", "sm_89", input=Program(function, parameters).module)["kernels"]
+    assert [kernel["kind"].split()[0] for kernel in kernels] == ["contraction"]
+
+
+def test_snugs_own_convolution_serves_otherwise(snug):
+    refusal = {"SNUG_EMULATOR_REFUSE": "cudnnGetConvolutionForwardWorkspaceSize"}
+    _, [launched] = run(snug, Program(convolution(), IMAGES), **refusal)
+    assert "mma" in launched

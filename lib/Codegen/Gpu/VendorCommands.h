@@ -1,4 +1,4 @@
-//===- BlasCommands.h - The launcher's command for a call to cuBLASLt -----===//
+//===- VendorCommands.h - The command for a call to cuBLASLt or cuDNN -----===//
 
 #pragma once
 
@@ -9,7 +9,7 @@
 namespace snug {
 
 /// It has no blocks yet. Nothing if only the GPU knows where a matrix starts. Adds to `products`, unless it is there.
-std::optional<Command> productCommand(const BlasCall &call, llvm::function_ref<Place(GpuBinding)> placeOf,
+std::optional<Command> productCommand(const VendorCall &call, llvm::function_ref<Place(GpuBinding)> placeOf,
                                       std::vector<SnugGpuProduct> &products);
 
 } // namespace snug

@@ -94,7 +94,8 @@ class Allocation:
 @functools.cache
 def provide_library(wheel: str, *names: str) -> None:
     """Compiled code takes a library that is loaded already, and otherwise looks only on the loader's path."""
-    for name in *names, *(path for name in names for path in find_wheel_libraries(wheel, name)):
+    in_wheels = [path for name in names for path in find_wheel_libraries(wheel, name)]
+    for name in *names, *in_wheels:
         with contextlib.suppress(OSError):
             ctypes.CDLL(str(name), os.RTLD_NOLOAD if isinstance(name, str) else 0)
             return

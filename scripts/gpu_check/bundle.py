@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-INDEX, CONTENTS = "checks.json", "contents.tar.xz"
+INDEX, CONTENTS, EXPERTS = "checks.json", "contents.tar.xz", "experts.py"
 MOST_BYTES = 64 << 20
 # Functions of through_jax.py, which packing must not import.
 JIT_CHECKS = ["readme", "tf32", "composed", "donated", "conditions", "factorizations", "free_memory"]
-# The largest error, relative to the largest expected magnitude. Other types must be exact.
+# The largest error, relative to the largest expected magnitude. Other types must be exact, but for a check's own share.
 TOLERANCES = {"f16": 4e-3, "bf16": 2e-2, "f32": 1e-4, "c64": 1e-4, "f64": 1e-9, "c128": 1e-9}
 
 
@@ -30,6 +30,8 @@ class Check:
     least_tolerance: float = 0
     # Made with JAX: the library is called through XLA, or with no library the name is that of a check of `snug.jit`.
     uses_jax: bool = False
+    # The case that PyTorch runs beside it.
+    expert: str = ""
 
 
 def write_index(bundle: Path, checks: list[Check]) -> None:
@@ -75,7 +77,7 @@ def difference(actual: Array, expected: Array, element_type: str, least_toleranc
     """Nothing if the arrays agree."""
     if element_type not in TOLERANCES:
         wrong = np.count_nonzero(actual.ravel() != expected.ravel())
-        return f"{wrong} of {expected.size} elements differ" if wrong else ""
+        return f"{wrong} of {expected.size} elements differ" if wrong > least_tolerance * expected.size else ""
     actual, expected = as_numbers(actual, element_type), as_numbers(expected, element_type)
     finite = np.isfinite(expected)
     if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -118,14 +119,11 @@ class Call:
         self.device.call("cuCtxSynchronize")
         return time.perf_counter() - start
 
-    def run_without_graphs(self) -> float:
-        """The best time as plain launches. The launcher reads the setting when it loads."""
+    def run_without(self, *settings: str) -> float:
+        """The best time with these turned off. The launcher reads them when it loads."""
         self.release()
-        os.environ["SNUG_CUDA_GRAPHS"] = "0"
-        try:
+        with patch.dict(os.environ, dict.fromkeys(settings, "0")):
             return best_of(self.run)
-        finally:
-            del os.environ["SNUG_CUDA_GRAPHS"]
 
     def release(self) -> None:
         getattr(self.library, f"{self.description['name']}_release")()
@@ -146,9 +144,12 @@ def perform(device: Device, bundle: Path, check: Check, timed: bool) -> dict[str
         actual = call.output(number).ravel()[arrays.get(f"index{number}", slice(None))]
         if problem := difference(actual, expected[number], port["type"], check.least_tolerance):
             problems.append(f"out{number}: {problem}")
-    launches_seconds = call.run_without_graphs() if timed else None
+    figures = {"seconds": seconds, "temp_bytes": call.description["temp_bytes"]}
+    if timed:
+        figures["launches_seconds"] = call.run_without("SNUG_CUDA_GRAPHS")
+    if timed and (call.description["uses_cublas"] or call.description["uses_cudnn"]):
+        figures["own_seconds"] = call.run_without("SNUG_CUBLAS", "SNUG_CUDNN")
     call.release()
     if not device.release_all():
         problems.append("wrote past the end of an array or the arena")
-    figures = {"seconds": seconds, "launches_seconds": launches_seconds, "temp_bytes": call.description["temp_bytes"]}
     return {"problem": "; ".join(problems), **figures}

@@ -223,6 +223,8 @@ KERNEL_CASES = {
     "dot_bf16_large_tiles": KernelCase(dot("bf16", 1400, 48, 1496), "128 mma"),
     "dot_split": KernelCase(dot("f32", 24, 4100, 20, 0, 0), "contraction"),
     "dot_s8": KernelCase(dot("s8", 67, 71, 53, 1, 1), "contraction", spread_integers),
+    "dot_s8_tensor_cores": KernelCase(dot("s8", 392, 144, 376, 1, 1), "mma", spread_integers),
+    "dot_s8_transposed": KernelCase(dot("s8", 391, 75, 377, 0, 0), "mma", spread_integers),
     "dot_s32_split": KernelCase(dot("s32", 24, 4100, 20, 0, 0), "contraction", spread_integers),
     "dot_tf32": KernelCase(dot("f32", 500, 44, 400), "mma", normal, ("--tf32",), 2e-3),
     **{

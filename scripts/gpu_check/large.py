@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-NUMPY_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "i32": "int32"}
+NUMPY_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "i32": "int32", "i8": "int8"}
 ROWS = 4096
 
 
@@ -85,8 +85,9 @@ LARGE_CASES = {
 
 
 def recipes_for(module: str) -> list[dict[str, Any]]:
-    arrays = (array.split("x") for array in re.findall(r"%arg\d+: tensor<(\w+)>", module))
-    return [
-        {"kind": "normal", "a": 0, "b": 1, "shape": list(map(int, dims)), "dtype": NUMPY_NAMES[element_type]}
-        for *dims, element_type in arrays
-    ]
+    signature = module[module.index("@main(") :].partition("\n")[0]
+    recipes: list[dict[str, Any]] = []
+    for *dims, element_type in (array.split("x") for array in re.findall(r"%arg\d+: tensor<(\w+)>", signature)):
+        draw = {"kind": "integers", "a": -99, "b": 99} if element_type[0] == "i" else {"kind": "normal", "a": 0, "b": 1}
+        recipes.append({"shape": list(map(int, dims)), "dtype": NUMPY_NAMES[element_type], **draw})
+    return recipes

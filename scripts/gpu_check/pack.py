@@ -1,6 +1,7 @@
 """Compiles cases and workloads into a bundle."""
 
 import argparse
+import importlib.util
 import json
 import re
 import shutil
@@ -12,15 +13,19 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from .bundle import CONTENTS, JIT_CHECKS, MOST_BYTES, Check, follow_recipes, is_wanted, write_index
-from .kernels import KERNEL_CASES, KernelCase
+from .bundle import CONTENTS, EXPERTS, JIT_CHECKS, MOST_BYTES, Check, follow_recipes, is_wanted, write_index
+from .kernels import KERNEL_CASES
 from .large import LARGE_CASES, recipes_for
+from .peer import load_experts
 
 PACKAGE = Path(__file__).resolve().parent
 SAMPLES = 4096
+# For products whose factors are rounded to tf32.
+TF32_TOLERANCE = 2e-2
 
 
 class Packer:
@@ -32,13 +37,15 @@ class Packer:
 
     def case(self, name: str, module: Path, arrays: Path, *flags: object) -> Check:
         check = Check(name, f"data/{name}.so", f"data/{name}.npz")
+        check.least_tolerance = TF32_TOLERANCE * ("--tf32" in flags)
         library = self.contents / check.library
         self.snug("compile", module, "--target", self.options.target, "--no-cache", "-o", library, *flags)
         library.with_suffix(".h").unlink(missing_ok=True)
         shutil.copyfile(arrays, self.contents / check.arrays)
         return check
 
-    def kernel(self, name: str, case: KernelCase) -> Check:
+    def kernel(self, name: str, case: Any) -> Check:
+        """Takes a `KernelCase` or a `Program`."""
         with tempfile.TemporaryDirectory() as scratch:
             module, arrays, outputs = (Path(scratch, file) for file in ("case.hlo", "case.npz", "out.npz"))
             module.write_text(case.module)
@@ -49,23 +56,34 @@ class Packer:
         check.least_tolerance = case.least_tolerance
         return check
 
-    def large(self, name: str, text: str) -> Check:
+    def large(self, name: str, text: str, *flags: str) -> Check:
         module, recipes = self.contents / f"data/{name}.mlir", recipes_for(text)
         module.write_text(text)
         with tempfile.TemporaryDirectory() as scratch:
             arrays, outputs = Path(scratch, "in.npz"), Path(scratch, "out.npz")
             np.savez(arrays, allow_pickle=False, **{f"arg{n}": x for n, x in enumerate(follow_recipes(recipes))})
             self.snug("run", module, "--no-cache", "--inputs", arrays, "-o", outputs)
-            expected = np.load(outputs)["out0"].ravel()
-            sample = np.random.RandomState(0).randint(expected.size, size=SAMPLES)
-            np.savez(arrays, index0=sample, out0=expected[sample])
-            check = self.case(name, module, arrays)
+            samples = {}
+            for number, expected in enumerate(np.load(outputs).values()):
+                sample = samples[f"index{number}"] = np.random.RandomState(0).randint(expected.size, size=SAMPLES)
+                samples[f"out{number}"] = expected.ravel()[sample]
+            np.savez(arrays, allow_pickle=False, **samples)
+            check = self.case(name, module, arrays, *flags)
         check.recipes, check.module = recipes, f"data/{name}.mlir"
         return check
 
-    def workload(self, name: str, folder: Path, at_goal: bool) -> Check:
+    def expert(self, name: str, case: Any) -> Check:
+        import jax
+
+        arguments = (jax.ShapeDtypeStruct(shape, case.dtype) for shape in case.shapes)
+        traced = jax.jit(case.naive, keep_unused=True).trace(*arguments)
+        check = self.large(name, traced.lower(lowering_platforms=("cpu",)).as_text(), "--tf32")
+        check.expert = name.removeprefix("expert.")
+        return check
+
+    def workload(self, name: str, folder: Path) -> Check:
         facts = json.loads((folder / "case.json").read_text())
-        flags = ["--temp-limit", facts["temp_goal_bytes"]] if at_goal else []
+        flags = ["--temp-limit", facts["temp_goal_bytes"]] * ("@" in name) + ["--tf32"] * name.endswith("@tf32")
         check = self.case(name, folder / "full.mlir", folder / "full-samples.npz", *flags)
         check.recipes, check.module = facts["full_inputs"], f"data/{name}.mlir"
         shutil.copyfile(folder / "full.mlir", self.contents / check.module)
@@ -92,6 +110,14 @@ class Packer:
             yield f"jit.{name}", lambda name: Check(name, "", "", uses_jax=True)
         for name, case in KERNEL_CASES.items():
             yield f"kernel.{name}", partial(self.kernel, case=case)
+        if importlib.util.find_spec("jax"):
+            from .programs import PROGRAMS
+
+            for name, program in PROGRAMS.items():
+                yield f"program.{name}", partial(self.kernel, case=program)
+        if self.options.experts:
+            for name, expert in load_experts(shutil.copyfile(self.options.experts, self.contents / EXPERTS)).items():
+                yield f"expert.{name}", partial(self.expert, case=expert)
         for name, text in LARGE_CASES.items():
             yield f"large.{name}", partial(self.large, text=text)
         for arrays in sorted(self.options.cases.glob("*.npz")) if self.options.cases else []:
@@ -101,8 +127,9 @@ class Packer:
             folder = facts.parent
             yield f"{folder.name}@small", partial(self.case, module=folder / "small.mlir", arrays=folder / "small.npz")
             yield f"{folder.name}@xla", partial(self.through_xla, folder=folder)
-            yield folder.name, partial(self.workload, folder=folder, at_goal=False)
-            yield f"{folder.name}@goal", partial(self.workload, folder=folder, at_goal=True)
+            has_products = bool(re.search("dot_general|convolution", (folder / "full.mlir").read_text()))
+            for suffix in ["", "@goal"] + ["@tf32"] * has_products:
+                yield folder.name + suffix, partial(self.workload, folder=folder)
 
 
 def attempt(job: tuple[str, Callable[[str], Check]]) -> Check | None:

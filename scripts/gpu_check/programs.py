@@ -43,7 +43,12 @@ class Program:
 
     @property
     def module(self) -> str:
-        return str(jax.jit(self.function, keep_unused=True).trace(*self.arguments()).lower(lowering_platforms=("cpu",)).as_text())
+        return str(
+            jax.jit(self.function, keep_unused=True)
+            .trace(*self.arguments())
+            .lower(lowering_platforms=("cpu",))
+            .as_text()
+        )
 
 
 TYPES = {"f32": np.float32, "f16": np.float16, "bf16": jnp.bfloat16, "s32": np.int32}

@@ -1,6 +1,7 @@
 """Runs every check of a bundle, and prints the failures and a table of times."""
 
 import argparse
+import importlib.util
 import json
 import multiprocessing
 import shutil
@@ -18,10 +19,9 @@ from typing import Any
 
 from .bundle import CONTENTS, INDEX, Check, is_wanted, read_index
 from .device import Device, DeviceError, perform
-from .peer import time_jax
+from .peer import PEERS
 
 Results = dict[str, dict[str, Any]]
-SECONDS_FOR_CHECK = 120
 MIB = 1 << 20
 
 
@@ -30,27 +30,29 @@ class Record:
 
     def __init__(self, path: Path | None, seconds: float) -> None:
         self.path, self._deadline, self._lock = path, time.monotonic() + seconds, threading.Lock()
-        self.ours: Results = {}
-        self.theirs: Results = {}
+        self.sides: dict[str, Results] = {side: {} for side in ("snug", *PEERS)}
+        self.ours = self.sides["snug"]
 
     def seconds_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0)
 
-    def add(self, results: Results, name: str, result: dict[str, Any]) -> None:
+    def add(self, side: str, name: str, result: dict[str, Any]) -> None:
         if result.get("problem"):
-            print(f"FAIL  {name}: {result['problem']}", flush=True)
+            print(f"{'FAIL' if side == 'snug' else f'no {side}'}  {name}: {result['problem']}", flush=True)
         with self._lock:
-            results[name] = result
+            self.sides[side][name] = result
             if self.path:
                 partial_file = self.path.with_name(self.path.name + ".partial")
-                partial_file.write_text(json.dumps({"snug": self.ours, "xla": self.theirs}))
+                partial_file.write_text(json.dumps(self.sides))
                 partial_file.replace(self.path)
 
 
-def work(contents: Path, checks: list[Check], timed: bool, pipe: Connection) -> None:
+def work(side: str, contents: Path, checks: list[Check], timed: bool, pipe: Connection) -> None:
     try:
         run: Callable[[Check], dict[str, Any]]
-        if checks[0].uses_jax:
+        if side in PEERS:
+            run = partial(PEERS[side], contents)
+        elif checks[0].uses_jax:
             from . import through_jax
 
             through_jax.use_compiler_in(contents)
@@ -59,57 +61,65 @@ def work(contents: Path, checks: list[Check], timed: bool, pipe: Connection) -> 
             run = partial(perform, Device(), contents, timed=timed)
         for check in checks:
             pipe.send(run(check))
-    except (DeviceError, ImportError) as error:
-        pipe.send({"problem": str(error), "fatal": True})
+    except (DeviceError, ImportError, RuntimeError) as error:
+        pipe.send({"problem": str(error).partition("\n")[0], "fatal": True})
 
 
-def run_isolated(contents: Path, checks: list[Check], timed: bool, record: Record) -> None:
-    """A fault spoils the GPU for its process, so a new one takes over."""
+def run_isolated(
+    contents: Path, checks: list[Check], timed: bool, record: Record, side: str = "snug", patience: float = 120
+) -> None:
+    """A fault spoils the GPU for its process, and only a kill stops XLA's compiler, so a new process takes over."""
     context, rest = multiprocessing.get_context("spawn"), list(checks)
     while rest and record.seconds_left():
         reader, writer = context.Pipe(duplex=False)
-        worker = context.Process(target=work, args=(contents, rest, timed, writer))
+        worker = context.Process(target=work, args=(side, contents, rest, timed, writer))
         worker.start()
         writer.close()
         result: dict[str, Any] = {}
         while rest and not result.get("fatal"):
             try:
-                is_ready = reader.poll(min(SECONDS_FOR_CHECK, record.seconds_left()))
+                is_ready = reader.poll(min(patience, record.seconds_left()))
                 if not is_ready and not record.seconds_left():
                     break
                 result = reader.recv() if is_ready else {"problem": "timed out", "fatal": True}
             except EOFError:
                 result = {"problem": "crashed", "fatal": True}
-            record.add(record.ours, rest.pop(0).name, result)
+            record.add(side, rest.pop(0).name, result)
         worker.kill()
         worker.join()
 
 
-def print_table(workloads: list[Check], ours: Results, theirs: Results) -> None:
-    def cells(result: dict[str, Any], *times: str) -> str:
-        if "seconds" not in result or result.get("problem"):
-            return f"{'-':>10}" * (len(times) + 1)
-        return (
-            "".join(f"{1000 * result[key]:10.3f}" if result[key] else f"{'-':>10}" for key in times)
-            + f"{result['temp_bytes'] / MIB:10.1f}"
-        )
+def print_table(workloads: list[Check], record: Record) -> None:
+    def figure(side: str, name: str, key: str = "seconds") -> float | None:
+        result = record.sides[side].get(name, {})
+        return None if result.get("problem") or key not in result else result[key] * (1e3 if "sec" in key else 1 / MIB)
 
-    print(f"{'':28}{'snug':>30}{'snug at its goal':>30}{'XLA':>30}")
-    print(
-        f"{'':28}"
-        + "".join(f"{title:>10}" for title in ["ms", "plain ms", "temp MiB"] * 2 + ["f32 ms", "tf32 ms", "temp MiB"])
-    )
-    ratios = []
-    for check in workloads:
-        own, at_goal, peer = ours.get(check.name, {}), ours.get(f"{check.name}@goal", {}), theirs.get(check.name, {})
-        row = "".join(cells(result, "seconds", "launches_seconds") for result in (own, at_goal)) + cells(
-            peer, "seconds", "default_seconds"
-        )
-        print(f"{check.name:28}{row}")
-        if peer and own and not own["problem"]:
-            ratios.append(peer["seconds"] / own["seconds"])
-    if ratios:
-        print(f"XLA in f32 takes {geometric_mean(ratios):.2f} times as long (geometric mean of {len(ratios)})")
+    columns = {
+        "ms": ("snug", "", "seconds"),
+        "no graphs": ("snug", "", "launches_seconds"),
+        "no vendor": ("snug", "", "own_seconds"),
+        "MiB": ("snug", "", "temp_bytes"),
+        "goal ms": ("snug", "@goal", "seconds"),
+        "tf32 ms": ("snug", "@tf32", "seconds"),
+        "goal MiB": ("snug", "@goal", "temp_bytes"),
+        "XLA ms": ("xla", "", "seconds"),
+        "XLA MiB": ("xla", "", "temp_bytes"),
+        "torch ms": ("torch", "", "seconds"),
+    }
+    print(f"{'':36}" + "".join(f"{title:>10}" for title in columns))
+    speeds: dict[str, dict[str, float]] = {side: {} for side in PEERS}
+    for name in (check.name for check in workloads):
+        cells = [figure(side, name + suffix, key) for side, suffix, key in columns.values()]
+        print(f"{name:36}" + "".join(f"{'-':>10}" if cell is None else f"{cell:10.3f}" for cell in cells))
+        ours = figure("snug", f"{name}@tf32") or figure("snug", f"{name}@goal") or figure("snug", name)
+        for side in PEERS:
+            if ours and (theirs := figure(side, name)):
+                speeds[side][name] = theirs / ours
+    for side, ratios in speeds.items():
+        if ratios:
+            worst, mean = min(ratios, key=ratios.__getitem__), geometric_mean(ratios.values())
+            print(f"at its goals snug has {mean:.2f}x the speed of {side} over {len(ratios)} cases", end="; ")
+            print(f"the worst is {worst}, with {ratios[worst]:.2f}x")
 
 
 def run_all(contents: Path, checks: list[Check], options: argparse.Namespace, record: Record) -> None:
@@ -126,17 +136,12 @@ def run_all(contents: Path, checks: list[Check], options: argparse.Namespace, re
 
     print(f"snug has run {len(record.ours)} checks", flush=True)
     workloads = [check for check in timed if "@" not in check.name]
-    if workloads and not options.no_jax and record.seconds_left():
-        try:
-            seconds = min(options.jax_seconds, record.seconds_left() / 2)
-            for name, result in time_jax(contents, workloads, options.jobs, seconds):
-                record.add(record.theirs, name, result)
-                if not record.seconds_left():
-                    break
-        except (ImportError, RuntimeError) as error:
-            print(f"JAX is not timed: {error}")
+    if importlib.util.find_spec("torch"):
+        run_isolated(contents, [check for check in workloads if check.expert], True, record, "torch")
+    if importlib.util.find_spec("jax") and not options.no_jax:
+        run_isolated(contents, workloads, True, record, "xla", options.jax_seconds)
     if workloads:
-        print_table(workloads, record.ours, record.theirs)
+        print_table(workloads, record)
 
 
 def main(options: argparse.Namespace) -> int:

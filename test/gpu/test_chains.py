@@ -95,7 +95,9 @@ def test_masked_tiles_are_skipped(snug):
 def test_small_types_use_tensor_cores(snug):
     for dtype, result in (jnp.float8_e4m3fn, jnp.float32), (jnp.int8, jnp.int32), (jnp.uint8, jnp.int32):
         array = jax.ShapeDtypeStruct((512, 512), dtype)
-        module = jax.jit(lambda a, b, result=result: jnp.matmul(a, b, preferred_element_type=result)).lower(array, array)
+        module = jax.jit(lambda a, b, result=result: jnp.matmul(a, b, preferred_element_type=result)).lower(
+            array, array
+        )
         for sm in 75, 89:
             report = snug.json("report", "-", "--target", f"sm_{sm}", input=module.as_text())
             assert any(kernel["kind"].endswith("mma") for kernel in report["kernels"])

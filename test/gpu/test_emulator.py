@@ -92,7 +92,11 @@ def test_bank_conflicts_are_counted(run: Run, monkeypatch, tmp_path, kernel, str
 
 
 def test_a_block_agrees_at_a_barrier_and_pairs_are_packed(run: Run, rng: Rng) -> None:
-    x, pairs, votes = rng.standard_normal((64, 2), np.float32), np.zeros((64, 2), np.uint16), np.zeros((64, 2), np.int32)
+    x, pairs, votes = (
+        rng.standard_normal((64, 2), np.float32),
+        np.zeros((64, 2), np.uint16),
+        np.zeros((64, 2), np.int32),
+    )
     run("agree_and_pack", x, pairs, votes)
     assert_array_equal(pairs, bfloat16_bits(x))
     assert_array_equal(votes, np.tile([1, 0], (64, 1)))

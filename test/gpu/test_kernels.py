@@ -17,6 +17,7 @@ from gpu_check.large import recipes_for, total
 TYPE_NAMES = {np.dtype(code): name for name, code in NUMPY_TYPES.items()}
 # Older GPUs have other tensor-core shapes, and no vector atomics.
 OLDER = [("dot_f16_10", 75), ("dot_bf16_11", 75), ("dot_f64_10", 80), ("scatter_add_vectors", 89), ("block_rows", 75)]
+OLDER += [("dot_s8_tensor_cores", 75), ("dot_s8_transposed", 75)]
 SQUARE = hlo("f32[64]", "r = f32[64] multiply(arg0, arg0)")
 EXPONENTIAL = hlo("f32[64]", "r = f32[64] exponential(arg0)")
 
@@ -183,3 +184,14 @@ def test_gpu_check_times_a_workload(snug: Snug) -> None:
     results = json.loads(Path("results.json").read_text())["snug"]
     assert sorted(results) == ["total@goal", "total@small"]
     assert all(result["seconds"] > 0 and not result["problem"] for result in results.values())
+
+
+def test_gpu_check_races_an_expert_and_outlasts_a_peer(snug: Snug) -> None:
+    Path("experts.py").write_text("""from types import SimpleNamespace as Case
+def cases():
+    return {"both": Case(dtype="float32", shapes=[(40, 50), (50, 40)], naive=lambda a, b: (a @ b, -a), expert=None)}
+""")
+    pack(snug, "--experts", "experts.py", "--only", "expert.")
+    done = run_bundle("--jax-seconds", "0.01")
+    assert done.returncode == 0 and "no xla  expert.both: timed out" in done.stdout
+    assert json.loads(Path("results.json").read_text())["snug"]["expert.both"]["seconds"] > 0

@@ -63,7 +63,10 @@ def test_the_constants_and_structures_match_the_toolkits():
     includes = '#include <stdio.h>\n#include "Cusolver.h"\n#include "CublasLt.h"\n#include "Cudnn.h"'
     Path("facts.c").write_text(f"{includes}\nint main(void) {{ {lines} }}")
     printed = []
-    for headers in [], ["-include", "cuda.h", "-include", "cusolverDn.h", "-include", "cublasLt.h", "-include", "cudnn.h"]:
+    for headers in (
+        [],
+        ["-include", "cuda.h", "-include", "cusolverDn.h", "-include", "cublasLt.h", "-include", "cudnn.h"],
+    ):
         compile_c("-I", LAUNCHER, *headers, "facts.c", "-o", "facts")
         printed.append(subprocess.check_output(["./facts"], text=True))
     assert printed[0] == printed[1] and len(facts) > 25

@@ -64,7 +64,8 @@ def test_a_split_sum_gives_up_its_workspace_to_the_budget(snug):
     arrays = np.ones((64, 20000), np.float32), np.ones((20000, 64), np.float32)
     module = jax.jit(jnp.matmul).lower(*arrays).as_text()
     fastest, small = (
-        snug.json("report", "-", "--target", "sm_89", *flags, input=module) for flags in ([], ["--temp-limit", "100KiB"])
+        snug.json("report", "-", "--target", "sm_89", *flags, input=module)
+        for flags in ([], ["--temp-limit", "100KiB"])
     )
     assert fastest["temp_bytes"] > 100 << 10 >= small["temp_bytes"] > 0
     assert len(small["kernels"]) == len(fastest["kernels"])

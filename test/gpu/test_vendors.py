@@ -100,7 +100,11 @@ IMAGES = "bf16[4,60,66,64] bf16[3,3,64,128]"
         (convolution((2, 1), [(1, 1), (4, 4)], (1, 2)), "f16[5,61,66,64] f16[3,5,64,128]", []),
         (lambda x, w, b: jax.nn.relu(convolution()(x, w / 4) + b), f"{IMAGES} bf16[128]", []),
         (gradient(convolution()), f"{IMAGES} bf16[4,60,66,128]", []),
-        (lambda *xs: gradient(convolution((2, 2)))(*xs)[1], "bf16[4,121,131,64] bf16[3,3,64,128] bf16[4,61,66,128]", []),
+        (
+            lambda *xs: gradient(convolution((2, 2)))(*xs)[1],
+            "bf16[4,121,131,64] bf16[3,3,64,128] bf16[4,61,66,128]",
+            [],
+        ),
     ],
 )
 def test_plain_convolutions_go_to_the_library(snug, function, parameters, flags):

@@ -35,6 +35,7 @@ Values lowerCsrProduct(Instruction &op) {
   Shape terms{data.type, joined(data.dims, ArrayRef(dense.dims).drop_front())};
   Term read(builder, builder.add(Op::Gather, {op.operand(3), op.operand(2)}, {terms}, byRow)[0]);
   Value products = read * Term(builder, builder.broadcast(op.operand(0), terms.dims, {0}));
+  byRow.repeatable = true;
   return builder.add(Op::Scatter, {zeros, products, rowOfEachEntry(builder, op.operand(1), data.dims[0])}, {result},
                      byRow, {combinerRegion(ScalarOp::Add, data.type)});
 }

@@ -12,7 +12,7 @@ config = '''gpu_device_info { threads_per_block_limit: 1024 threads_per_warp: 32
   cuda_compute_capability { major: 8 minor: 6 } } platform_name: "CUDA" dnn_version_info { major: 9 minor: 10 }'''
 [device] = topologies.get_topology_desc("t", "cuda", target_config=config, topology="1x1x1").devices
 x = jax.ShapeDtypeStruct((4096, 64), np.float32, sharding=jax.sharding.SingleDeviceSharding(device))
-f = snug.jit(lambda x: jax.nn.softmax(x @ x.T) @ x, temp_limit="8MiB")
+f = snug.jit(lambda x: jnp.sort(x @ x.T) @ x, temp_limit="8MiB")
 lowered = jax.jit(f).lower(x)
 compiled = lowered.compile()
 print(re.search(r"\.target (sm_\d+)", lowered.as_text())[1])

@@ -213,7 +213,7 @@ FITS_WHAT_IS_FREE = """
 def arena_of(call):
     call().block_until_ready()
     return jax.devices()[0].memory_stats()["largest_alloc_size"] >> 20
-f = snug.jit(lambda x, y: jnp.sort(x[:, None] * y, axis=1)[:, 7])
+f = snug.jit(lambda x, y: jnp.sort(x[:, None] * y, axis=1)[:, 70])
 x, y = np.ones(4096, np.float32), np.arange(512, dtype=np.float32)
 print(arena_of(lambda: f(x, y)), np.asarray(f(x, y)).mean())
 try:
@@ -226,7 +226,7 @@ except snug.DoesNotFit as error:
 def test_with_no_budget_it_fits_what_is_free():
     first, second = run(FITS_WHAT_IS_FREE, SNUG_EMULATOR_MEMORY=str(8 * MIB)).split("\n")[:2]
     arena, mean = first.split()
-    assert 1 <= int(arena) < 6 and mean == "7.0"
+    assert 1 <= int(arena) < 6 and mean == "70.0"
     assert re.search("needs 64 MiB in total, but only [68] MiB can be had here", second)
 
 

@@ -17,13 +17,12 @@ __device__ void multiply(Factor *a, Factor *b, Sum *c, int m, int n, int k) {
   // CUTLASS takes bytes only with their terms side by side.
   constexpr bool kIsBytes = sizeof(Factor) == 1;
   using Right = std::conditional_t<kIsBytes, layout::ColumnMajor, RowMajor>;
-  using Kernel =
-      typename gemm::device::Gemm<Factor, RowMajor, Factor, Right, Sum, RowMajor, Sum, arch::OpClassTensorOp, Arch,
-                                  GemmShape<64, 64, Depth>, GemmShape<32, 32, Depth>, Instruction,
-                                  epilogue::thread::LinearCombination<Sum, kRun, Sum, Sum>,
-                                  gemm::threadblock::GemmIdentityThreadblockSwizzle<>, Stages>::GemmKernel;
-  typename Kernel::Params parameters({m, n, k}, {int(gridDim.x), int(gridDim.y), 1}, {a, k}, {b, kIsBytes ? k : n}, {c, n}, {c, n},
-                                     {Sum(1), Sum(0)});
+  using Kernel = typename gemm::device::Gemm<Factor, RowMajor, Factor, Right, Sum, RowMajor, Sum, arch::OpClassTensorOp,
+                                             Arch, GemmShape<64, 64, Depth>, GemmShape<32, 32, Depth>, Instruction,
+                                             epilogue::thread::LinearCombination<Sum, kRun, Sum, Sum>,
+                                             gemm::threadblock::GemmIdentityThreadblockSwizzle<>, Stages>::GemmKernel;
+  typename Kernel::Params parameters({m, n, k}, {int(gridDim.x), int(gridDim.y), 1}, {a, k}, {b, kIsBytes ? k : n},
+                                     {c, n}, {c, n}, {Sum(1), Sum(0)});
   extern __shared__ __align__(16) char storage[];
   Kernel()(parameters, *reinterpret_cast<typename Kernel::SharedStorage *>(storage));
 }

@@ -1,9 +1,10 @@
-// RUN: snug-opt %s --snug-print-plan=threads=8 | FileCheck %s
-// RUN: snug-opt %s --snug-print-plan=target=sm_90 | FileCheck %s
+// RUN: snug-opt %s --snug-print-plan=threads=8 | FileCheck %s --check-prefixes=CHECK,CPU
+// RUN: snug-opt %s --snug-print-plan=target=sm_90 | FileCheck %s --check-prefixes=CHECK,GPU
 
 // The 4 GiB product is about as quick to store as to tile, and must go all the same.
 // CHECK-NOT: buffer f32[32768,32768]
-// CHECK:     for
+// CPU:       for
+// GPU:       chain
 HloModule row_maxima
 max {
   a = f32[] parameter(0)

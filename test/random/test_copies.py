@@ -58,8 +58,8 @@ def test_a_maximum_is_found_again(name: str, target: str, tmp_path: Path) -> Non
         z = PRODUCERS[name](x, y)
         return found_in_a_branch(z, x[0, 0] < 99) if name == "long product" else column_maxima_found(z)
 
-    # Its smallest plan takes the emulator half a second for each column.
-    sides = (ROWS, 19 if (name, target) == ("long product", "sm_89") else COLUMNS)
+    # Its smallest plan runs a whole tile's product for each pair of elements, which is slow to emulate.
+    sides = (21, 11) if (name, target) == ("long product", "sm_89") else (ROWS, COLUMNS)
     inputs = [np.random.default_rng(side).standard_normal((side, DEPTH), np.float32) for side in sides]
     program = Program(0, 1, jax.jit(main).lower(*inputs), inputs, [0], exact=[np.ones(sides[1])])
     Trial(program, tmp_path).check_plans(4 if target == "cpu" else 2, "--target", target)
